@@ -1,0 +1,1 @@
+"""Records, image decoding, errors and the label folder. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Annotation formats, augmentation and LightningDataModules."""

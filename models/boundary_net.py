@@ -1,0 +1,58 @@
+"""A light boundary network in the manner of HED (Xie and Tu, 2015)."""
+
+from typing import NamedTuple
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from boxseg.models.mobilenet import WIDTHS, ConvNorm, MobileNetTrunk
+from boxseg.models.preprocessing import Normalise
+
+_DECODER_WIDTHS = (16, 32, 48, 64, 64)
+EMBEDDING_WIDTH = 16
+
+
+class BoundaryOutput(NamedTuple):
+    logits: Tensor
+    """(B, 1, H, W): the fused boundary map."""
+    sides: list[Tensor]
+    """(B, 1, H/s, W/s) for s = 4, 8 and 16: HED's deeply supervised side outputs."""
+    embedding: Tensor
+    """(B, 16, H/4, W/4): points the same way within one region."""
+    features: list[Tensor]
+    """The trunk's maps at strides 2 to 32."""
+
+
+def resize(maps: Tensor, like: Tensor) -> Tensor:
+    """`maps` interpolated to the height and width of `like`."""
+    return F.interpolate(maps, like.shape[-2:], mode="bilinear")
+
+
+class BoundaryNet(nn.Module):
+    """An ImageNet trunk whose five stages are fused from coarse to fine. Takes RGB (B, H, W, 3) in 0..255."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        widths = _DECODER_WIDTHS
+        self.normalise = Normalise()
+        self.trunk = MobileNetTrunk()
+        self.lateral = nn.ModuleList(ConvNorm(a, b) for a, b in zip(WIDTHS, widths, strict=True))
+        self.narrow = nn.ModuleList(ConvNorm(a, b) for a, b in zip(widths[1:], widths, strict=False))
+        self.mix = nn.ModuleList(ConvNorm(width, width, 3, nn.ReLU) for width in widths[:-1])
+        self.side = nn.ModuleList(nn.Conv2d(width, 1, 1) for width in widths[1:-1])
+        self.fused = nn.Conv2d(widths[0], 4, 3, padding=1)
+        self.embed = nn.ModuleList(nn.Conv2d(width, EMBEDDING_WIDTH, 1) for width in widths[1:3])
+
+    def forward(self, images: Tensor) -> BoundaryOutput:
+        features = self.trunk(self.normalise(images))
+        levels = [self.lateral[-1](features[-1])]
+        for level in reversed(range(len(self.mix))):
+            coarser = resize(self.narrow[level](levels[0]), features[level])
+            levels.insert(0, self.mix[level](F.relu(coarser + self.lateral[level](features[level]))))
+        height, width = images.shape[1:3]
+        return BoundaryOutput(
+            logits=F.pixel_shuffle(self.fused(levels[0]), 2)[..., :height, :width],
+            sides=[side(level) for side, level in zip(self.side, levels[1:], strict=False)],
+            embedding=self.embed[0](levels[1]) + resize(self.embed[1](levels[2]), levels[1]),
+            features=features,
+        )
