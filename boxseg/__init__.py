@@ -1,0 +1,30 @@
+"""Masks and trained segmenters from bounding boxes.
+
+Each command is a function here. They load on first use, so `import boxseg` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from boxseg.core.errors import BoxsegError
+
+if TYPE_CHECKING:
+    from boxseg.workflows.check import check
+    from boxseg.workflows.demo import demo
+    from boxseg.workflows.evaluate import evaluate
+    from boxseg.workflows.label import label
+    from boxseg.workflows.predict import predict
+    from boxseg.workflows.segment import segment
+    from boxseg.workflows.train import train
+
+__all__ = ["BoxsegError", "check", "demo", "evaluate", "label", "predict", "segment", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'boxseg' has no attribute {name!r}")
+    return getattr(import_module(f"boxseg.workflows.{name}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,14 +1,38 @@
 """Training crops for the boundary network."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.images import resize_image
+from boxseg.core.images import read_image, resize_image
+from boxseg.core.label_folder import LabelFolder
+from boxseg.core.records import Pixels, Sample
+from boxseg.datamodules.formats.bsds import read_annotations
 
 _ANNOTATORS = 5  # partitions per crop; fewer are repeated
+Example = tuple[Pixels, NDArray[np.int16]]
+"""An image (H, W, 3) and its partitions (A, H, W) into numbered regions, negative where unknown."""
+
+
+@lru_cache(maxsize=500)  # all of BSDS500
+def true_partitions(sample: Sample) -> Example:
+    assert sample.object_mask
+    return read_image(sample.path), read_annotations(sample.object_mask, "Segmentation")
+
+
+def weak_partitions(sample: Sample, labelled: Sample) -> Example:
+    """Each object of a label folder is a region, and so is the background."""
+    regions = np.zeros((1, *sample.shape), np.int16)
+    masks = [LabelFolder.mask(labelled, box) for box in sorted(labelled.objects, key=lambda box: -box.area)]
+    for mask in masks:
+        if mask.unsure is not None:
+            regions[0][mask.window.slices][mask.unsure] = -1
+    for number, mask in enumerate(masks, 1):
+        regions[0][mask.window.slices][mask.foreground] = number
+    return read_image(sample.path, sample.upright), regions
 
 
 class BoundaryCrops:
@@ -17,15 +41,13 @@ class BoundaryCrops:
     Scale and aspect vary as widely as they do when GrabCut+ stretches a box to a square.
     """
 
-    def __init__(
-        self, examples: Sequence[Callable[[], tuple[NDArray[np.uint8], NDArray[np.int16]]]], size: int
-    ) -> None:
+    def __init__(self, examples: Sequence[Callable[[], Example]], size: int) -> None:
         self.examples, self.size = examples, size
 
     def __len__(self) -> int:
         return len(self.examples)
 
-    def __getitem__(self, key: tuple[int, int]) -> tuple[NDArray[np.uint8], NDArray[np.int16]]:
+    def __getitem__(self, key: tuple[int, int]) -> Example:
         index, seed = key
         rng = np.random.default_rng(seed)
         image, partitions = self.examples[index]()
@@ -37,7 +59,10 @@ class BoundaryCrops:
         image = resize_image(image[rows, columns], shape)
         chosen = np.resize(rng.permutation(len(partitions)), _ANNOTATORS)
         regions = np.dstack(
-            [cv2.resize(partitions[k, rows, columns], shape, interpolation=cv2.INTER_NEAREST_EXACT) for k in chosen]
+            [
+                cv2.resize(partitions[k, rows, columns], shape, interpolation=cv2.INTER_NEAREST_EXACT)
+                for k in chosen
+            ]
         )
         if rng.random() < 0.5:
             image, regions = image[:, ::-1], regions[:, ::-1]

@@ -1,0 +1,1 @@
+"""Weak-label generators, one to a file."""

@@ -8,8 +8,10 @@ import torch.nn.functional as F
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
-from boxseg.models.boundary_net import BoundaryNet, resize
-from boxseg.models.optimisation import OptimiserSettings, configure
+from boxseg.core.recipe import OptimiserSettings
+from boxseg.models.boundary_net import BoundaryNet
+from boxseg.models.optimisation import configure
+from boxseg.models.preprocessing import resize
 
 _BOUNDARY_WEIGHT = 4.0  # boundary pixels are rare
 _SIDE_WEIGHT = 0.15
@@ -57,7 +59,7 @@ class BoundaryModule(pl.LightningModule):
 
         def balanced(logits: Tensor) -> Tensor:
             total = F.binary_cross_entropy_with_logits(
-                resize(logits, target), target, known, reduction="sum", pos_weight=weight
+                resize(logits, target.shape[2:]), target, known, reduction="sum", pos_weight=weight
             )
             return total / known.sum().clamp(min=1)
 
@@ -71,7 +73,9 @@ class BoundaryModule(pl.LightningModule):
         cells = torch.randperm(height * width, device=embedding.device)[:_GROUPING_POINTS]
         rows, columns = cells // width, cells % width
         vectors = F.normalize(embedding[:, :, rows, columns], dim=1)
-        regions = F.interpolate(partitions.float(), (height, width), mode="nearest-exact")[:, :, rows, columns]
+        regions = F.interpolate(partitions.float(), (height, width), mode="nearest-exact")[
+            :, :, rows, columns
+        ]
         same = (regions[..., None] == regions[..., None, :]).float().mean(1)
         known = (regions >= 0).all(1).float()
         places = torch.stack([rows / height, columns / width], 1)

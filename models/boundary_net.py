@@ -1,15 +1,21 @@
 """A light boundary network in the manner of HED (Xie and Tu, 2015)."""
 
+from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from boxseg.core.errors import BoxsegError
 from boxseg.models.mobilenet import WIDTHS, ConvNorm, MobileNetTrunk
-from boxseg.models.preprocessing import Normalise
+from boxseg.models.model_file import load_model
+from boxseg.models.preprocessing import Normalise, resize
 
 _DECODER_WIDTHS = (16, 32, 48, 64, 64)
 EMBEDDING_WIDTH = 16
+SHIPPED_WEIGHTS = Path(str(files("boxseg.models.weights"))) / "boundary.safetensors"
 
 
 class BoundaryOutput(NamedTuple):
@@ -19,13 +25,6 @@ class BoundaryOutput(NamedTuple):
     """(B, 1, H/s, W/s) for s = 4, 8 and 16: HED's deeply supervised side outputs."""
     embedding: Tensor
     """(B, 16, H/4, W/4): points the same way within one region."""
-    features: list[Tensor]
-    """The trunk's maps at strides 2 to 32."""
-
-
-def resize(maps: Tensor, like: Tensor) -> Tensor:
-    """`maps` interpolated to the height and width of `like`."""
-    return F.interpolate(maps, like.shape[-2:], mode="bilinear")
 
 
 class BoundaryNet(nn.Module):
@@ -47,12 +46,25 @@ class BoundaryNet(nn.Module):
         features = self.trunk(self.normalise(images))
         levels = [self.lateral[-1](features[-1])]
         for level in reversed(range(len(self.mix))):
-            coarser = resize(self.narrow[level](levels[0]), features[level])
+            coarser = resize(self.narrow[level](levels[0]), features[level].shape[2:])
             levels.insert(0, self.mix[level](F.relu(coarser + self.lateral[level](features[level]))))
         height, width = images.shape[1:3]
         return BoundaryOutput(
             logits=F.pixel_shuffle(self.fused(levels[0]), 2)[..., :height, :width],
             sides=[side(level) for side, level in zip(self.side, levels[1:], strict=False)],
-            embedding=self.embed[0](levels[1]) + resize(self.embed[1](levels[2]), levels[1]),
-            features=features,
+            embedding=self.embed[0](levels[1]) + resize(self.embed[1](levels[2]), levels[1].shape[2:]),
         )
+
+
+def load_boundary_net(path: Path, device: torch.device) -> BoundaryNet:
+    """The network in a run or a model file, ready for inference."""
+    network = BoundaryNet()
+    try:
+        network.load_state_dict(load_model(path, "boundary")[1])
+    except RuntimeError as error:
+        raise BoxsegError(f"{path}: its weights are not those of boxseg's boundary network") from error
+    for module in list(network.eval().modules()):
+        if isinstance(module, ConvNorm):
+            module.fuse()
+    network.requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network

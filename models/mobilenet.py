@@ -11,7 +11,14 @@ _STAGES = (
     [(3, 16, 16, 0)],
     [(3, 64, 24, 0), (3, 72, 24, 0)],
     [(5, 72, 40, 24), (5, 120, 40, 32), (5, 120, 40, 32)],
-    [(3, 240, 80, 0), (3, 200, 80, 0), (3, 184, 80, 0), (3, 184, 80, 0), (3, 480, 112, 120), (3, 672, 112, 168)],
+    [
+        (3, 240, 80, 0),
+        (3, 200, 80, 0),
+        (3, 184, 80, 0),
+        (3, 184, 80, 0),
+        (3, 480, 112, 120),
+        (3, 672, 112, 168),
+    ],
     [(5, 672, 160, 168), (5, 960, 160, 240), (5, 960, 160, 240)],
 )
 WIDTHS = tuple(stage[-1][2] for stage in _STAGES)
@@ -101,8 +108,8 @@ class MobileNetTrunk(nn.Module):
 
     def load_pretrained(self, name: str) -> None:
         """Copy the weights of a timm `mobilenetv3_large_100`, whose tensors come in the same order."""
-        import timm
+        from boxseg.models.pretrained import timm_model
 
-        source = timm.create_model(name, pretrained=True).state_dict().values()
+        source = timm_model(name, pretrained=True).state_dict().values()
         for own, pretrained in zip(self.state_dict().values(), source, strict=False):
             own.copy_(pretrained.reshape(own.shape))

@@ -1,28 +1,12 @@
 """The optimiser and the learning-rate schedule that all LightningModules share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import torch
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import nn
 
-
-@dataclass(frozen=True)
-class OptimiserSettings:
-    """AdamW with a linear warm-up and a polynomial decay.
-
-    Args:
-        lr: Peak learning rate of the new layers.
-        encoder_lr: Peak learning rate of the pretrained layers; 0 freezes them.
-        weight_decay: Decoupled weight decay.
-        warmup: Share of the steps in which the rate rises.
-    """
-
-    lr: float = 1e-3
-    encoder_lr: float = 1e-4
-    weight_decay: float = 1e-2
-    warmup: float = 0.05
+from boxseg.core.recipe import OptimiserSettings
 
 
 def configure(
@@ -30,15 +14,23 @@ def configure(
 ) -> OptimizerLRSchedulerConfig:
     """The value of `configure_optimizers` for a run of `steps` steps."""
     pretrained = set(encoder.parameters())
+    trained = [p for p in parameters if p.requires_grad]
     groups = [
-        {"params": [p for p in parameters if p not in pretrained], "lr": settings.lr},
-        {"params": list(encoder.parameters()), "lr": settings.encoder_lr},
+        {"params": [p for p in trained if p not in pretrained], "lr": settings.lr},
+        {"params": [p for p in trained if p in pretrained], "lr": settings.encoder_lr},
     ]
-    optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+    optimiser: torch.optim.Optimizer
+    if settings.name == "sgd":
+        optimiser = torch.optim.SGD(groups, momentum=0.9, weight_decay=settings.weight_decay)
+    else:
+        optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
 
     def factor(step: int) -> float:
         rise = (step + 1) / max(1.0, settings.warmup * steps)
-        return float(min(rise, max(0.0, 1 - step / steps) ** 0.9))
+        fall = (
+            0.1 ** (step // settings.drop_every) if settings.drop_every else max(0.0, 1 - step / steps) ** 0.9
+        )
+        return float(min(rise, fall))
 
     scheduler = torch.optim.lr_scheduler.LambdaLR(optimiser, factor)
     return {"optimizer": optimiser, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}

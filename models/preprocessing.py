@@ -1,6 +1,9 @@
 """The input convention that all networks share."""
 
+from collections.abc import Sequence
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 
@@ -17,3 +20,8 @@ class Normalise(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return ((images.to(self.mean.dtype) - self.mean) * self.scale).permute(0, 3, 1, 2)
+
+
+def resize(maps: Tensor, shape: Sequence[int]) -> Tensor:
+    """(B, C, h, w) maps interpolated to `shape`."""
+    return maps if maps.shape[2:] == tuple(shape) else F.interpolate(maps, tuple(shape), mode="bilinear")

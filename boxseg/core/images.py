@@ -1,5 +1,132 @@
-import cv2
-def resize_image(image, shape):
+"""Finding, decoding and resizing images."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps
+
+from boxseg.core import limits
+from boxseg.core.errors import ImageError
+from boxseg.core.files import MARKER
+from boxseg.core.records import Pixels
+
+SUFFIXES = {
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jp2",
+    ".jpeg",
+    ".jpg",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+}
+T = TypeVar("T", bound=np.generic)
+
+# Our own limit applies, and it lies between Pillow's warning and Pillow's refusal.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def list_files(folder: Path, suffixes: set[str] = SUFFIXES) -> list[Path]:
+    """The files below `folder`, sorted, without hidden ones and without boxseg's own output."""
+    found, visited = [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        if (MARKER in files and here != folder) or here.resolve() in visited:
+            folders.clear()
+            continue
+        visited.add(here.resolve())
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        found += [here / name for name in files if not name.startswith(".")]
+    return sorted((path for path in found if path.suffix.lower() in suffixes), key=str)
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > limits.PIXELS_PER_IMAGE:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError:
+        raise ImageError(f"{path}: more than the limit of {limits.PIXELS_PER_IMAGE:,} pixels") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise ImageError(f"{path}: cannot be read as an image: {error}") from error
+
+
+def _orientation(image: Image.Image) -> int:
+    # The base method reads the header alone, whereas PNG's decodes the image. Pillow turns TIFFs itself.
+    return 1 if image.format == "TIFF" else Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+
+
+def read_shapes(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Height and width after EXIF rotation, and as stored, from the header alone."""
+    with open_image(path) as image:
+        stored = image.height, image.width
+        return (stored[::-1] if _orientation(image) in (5, 6, 7, 8) else stored), stored
+
+
+def read_image(path: Path, upright: bool = True) -> Pixels:
+    """Any image as 8-bit RGB; `upright` applies its EXIF rotation."""
+    with open_image(path) as image:
+        if upright and _orientation(image) != 1:
+            ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith(("I", "F")):
+            return as_rgb(np.asarray(image))
+        if image.mode in ("RGB", "RGBA") and ";16" in str(image.tile):
+            return _read_deep_colour(path, upright)
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGBA").convert("RGB"))
+
+
+def _read_deep_colour(path: Path, upright: bool) -> Pixels:
+    """Pillow keeps the high byte of 16-bit colour, which turns 12-bit data nearly black."""
+    import cv2
+
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    values = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    if values is None:
+        raise ValueError("its data is damaged")
+    return as_rgb(values[..., ::-1])
+
+
+def as_rgb(values: NDArray[Any]) -> Pixels:
+    """Grey, RGB or RGBA values of any depth as 8-bit RGB.
+
+    White is the least of 1 (floats only) and 8, 10, 12, 14 or 16 bits that holds the brightest value.
+    """
+    if (
+        values.ndim not in (2, 3)
+        or not values.size
+        or (values.ndim == 3 and values.shape[2] not in (1, 3, 4))
+    ):
+        raise ImageError(f"an image must be (H, W), (H, W, 3) or (H, W, 4), not {values.shape}")
+    values = np.atleast_3d(values)[..., :3]
+    if values.dtype != np.uint8:
+        whites = (1,) * (values.dtype.kind in "fb") + (255, 1023, 4095, 16383, 65535)
+        values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+        values -= min(0, values.min())
+        peak = float(values.max())
+        values = np.rint(values * (255 / next((white for white in whites if peak <= white), peak)))
+    return np.ascontiguousarray(np.broadcast_to(values, (*values.shape[:2], 3)), np.uint8)
+
+
+def resize_image(image: NDArray[T], shape: tuple[int, int]) -> NDArray[T]:
+    """`image` at `shape` (height, width), averaged along an axis that shrinks and interpolated otherwise."""
+    import cv2
+
     height, width = shape
-    shrinks = height <= image.shape[0] and width <= image.shape[1]
-    return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+    out: Any = image
+    reduced = min(width, image.shape[1]), min(height, image.shape[0])
+    if reduced != image.shape[1::-1]:
+        out = cv2.resize(out, reduced, interpolation=cv2.INTER_AREA)
+    return np.asarray(out if reduced == (width, height) else cv2.resize(out, (width, height)))

@@ -1,0 +1,78 @@
+"""The commands and their options. Each option is a keyword argument of the function of the command's name."""
+
+from typing import Any
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in ("true", "false", "1", "0", "yes", "no", "on", "off"):
+        raise ValueError(text)
+    return text.lower() in ("true", "1", "yes", "on")
+
+
+def _share_or_file(text: str) -> float | str:
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        return text
+
+
+_boolean.__name__ = "true/false"  # argparse's messages name the type
+_DATA = "a VOC or SBD folder, a COCO .json, a YOLO data.yaml or folder, or a .csv of boxes"
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "DATA": {"dest": "data", "help": _DATA},
+    "DATA...": {"dest": "data", "nargs": "+", "help": f"{_DATA}; several are joined"},
+    "INPUT": {"dest": "data", "help": "an image, a folder of images or a data set"},
+    "MODEL": {"dest": "model", "help": "a run, a checkpoint or a model file"},
+    "DIR": {"dest": "folder", "help": "a label folder"},
+    "--out": {"metavar": "DIR", "required": True, "help": "the folder to write"},
+    "--out?": {"metavar": "DIR", "help": "the folder to write (default: demo-output)"},
+    "--split": {"metavar": "S", "help": "the split to use"},
+    "--images": {"metavar": "DIR", "help": "where the images are, if not in the usual place"},
+    "--device": {"help": "cpu, cuda or cuda:N (default: the best there is)"},
+    "--devices": {
+        "metavar": "N",
+        "type": int,
+        "help": "the number of GPUs, or of CPU processes (default: 1)",
+    },
+    "--seed": {"type": int, "help": "default: 0"},
+    "--method": {"metavar": "M", "help": "grabcut+ (default), box, ellipse or grabcut"},
+    "--boundaries": {
+        "metavar": "PATH",
+        "help": "a boundary network's run or weights, or a folder of boundary maps",
+    },
+    "--plain": {"action": "store_true", "help": "the paper's method without boxseg's added terms"},
+    "--config": {"metavar": "NAME_OR_FILE", "help": "the recipe, such as default or quick"},
+    "--labels": {"metavar": "L", "help": "a method, a label folder or ground-truth"},
+    "--rounds": {"metavar": "N", "type": int, "help": "rounds of training and relabelling"},
+    "--wandb": {"metavar": "PROJECT", "help": "log to this Weights & Biases project"},
+    "--val-split": {"metavar": "S", "help": "the validation split"},
+    "--val-data": {"metavar": "DATA", "help": "the validation set, if it is another data set"},
+    "--init": {"metavar": "MODEL", "help": "the starting weights"},
+    "--true-masks": {
+        "metavar": "LIST_OR_SHARE",
+        "type": _share_or_file,
+        "help": "the images that train on their masks",
+    },
+    "--unannotated": {"choices": ["negatives", "skip"], "help": "what images with no label file are"},
+    "--crf": {
+        "metavar": "BOOL",
+        "type": _boolean,
+        "help": "refine with the dense CRF (default: as the recipe says)",
+    },
+    "--json": {"action": "store_true", "help": "print JSON"},
+}
+
+_SELECT, _COMPUTE = "--split --images", "--device --devices --seed"
+COMMANDS = {
+    "demo": ("run the whole pipeline on a few bundled photos", "--out? --device --devices --seed"),
+    "check": ("list a data set's classes, counts and problems", f"DATA {_SELECT}"),
+    "label": ("turn boxes into masks", f"DATA --out --method --boundaries --plain {_SELECT} {_COMPUTE}"),
+    "train": (
+        "train a model; any setting of the recipe is an option too, such as --trainer.max_steps 100",
+        "DATA... --out --config --labels --rounds --wandb --val-split --val-data --init --true-masks --unannotated "
+        f"{_SELECT} {_COMPUTE}",
+    ),
+    "predict": ("write a trained model's masks", f"MODEL INPUT --out --crf {_SELECT} {_COMPUTE}"),
+    "evaluate": ("score a label folder against true masks", f"DIR DATA --json {_SELECT}"),
+}

@@ -1,0 +1,116 @@
+"""Reading users' files with clear errors, and writing ours so that none is ever half-written."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from boxseg.core import limits
+from boxseg.core.errors import BoxsegError
+
+MARKER = ".boxseg"
+"""The file that says which kind of output a folder holds."""
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > limits.ANNOTATION_BYTES:
+            raise BoxsegError(
+                f"{path}: larger than the limit of {limits.ANNOTATION_BYTES >> 30} GiB; split it"
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise BoxsegError(f"{path}: {error.strerror}") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise BoxsegError(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from error
+    if "\0" in text:
+        raise BoxsegError(f"{path}: not UTF-8 text (it has NUL bytes, as UTF-16 does); save it as UTF-8")
+    return text
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines that are not blank, stripped."""
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_bytes(path))
+    except (ValueError, RecursionError) as error:
+        raise BoxsegError(f"{path}: not valid JSON in UTF-8: {error}") from error
+
+
+def read_yaml(path: Path) -> Any:
+    """Every scalar stays a string, so that a class called `no` or `007` keeps its name."""
+    import yaml
+
+    try:
+        return yaml.load(read_bytes(path), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise BoxsegError(f"{path}: not valid YAML in UTF-8: {error}") from error
+
+
+def digest(*parts: Any) -> str:
+    """A fingerprint of values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a temporary path that replaces `path` once the block has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any, indent: int | None = None) -> None:
+    write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
+
+
+@contextmanager
+def claim(folder: Path, kind: str) -> Iterator[None]:
+    """Hold `folder` for one job. It must be new, empty, or an earlier output of the same `kind`."""
+    from filelock import FileLock, Timeout
+
+    marker, lock = folder / MARKER, FileLock(folder / f"{MARKER}.lock", timeout=0)
+    if folder.exists() and not folder.is_dir():
+        raise BoxsegError(f"{folder}: is a file; --out needs a folder")
+    if marker.exists():
+        if (found := read_text(marker).strip()) != kind:
+            raise BoxsegError(f"{folder}: holds a boxseg {found}, not a {kind}; choose another --out")
+    elif folder.exists() and any(not name.startswith(".") for name in os.listdir(folder)):  # noqa: PTH208
+        raise BoxsegError(f"{folder}: is not empty and boxseg did not write it; choose another --out")
+    write_text(marker, kind + "\n")
+    try:
+        lock.acquire()
+    except Timeout:
+        raise BoxsegError(f"{folder}: another boxseg job is writing to it") from None
+    try:
+        for leftover in folder.rglob(".*.partial"):
+            leftover.unlink()
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,108 @@
+"""Reading the label folder, which everything that produces masks writes."""
+
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import read_json
+from boxseg.core.masks import BoxMask, ClassImage, Window, decode, read_class_image
+from boxseg.core.records import Box, ClassMap, Sample
+
+FORMAT_VERSION = 1
+
+
+def semantic_path(folder: Path, name: str) -> Path:
+    return folder / "semantic" / f"{name}.png"
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / "manifest.json"
+    if not path.is_file():
+        raise BoxsegError(f"{folder}: not a label folder: it has no manifest.json")
+    manifest = read_json(path)
+    if not isinstance(manifest, dict) or not isinstance(manifest.get("format_version"), int):
+        raise BoxsegError(f"{path}: not the manifest of a boxseg label folder")
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise BoxsegError(
+            f"{path}: has format version {manifest['format_version']}; upgrade boxseg to read it"
+        )
+    return manifest
+
+
+class LabelFolder:
+    """A complete label folder. `images` overrides the image root, for data that has moved."""
+
+    def __init__(self, path: Path, images: Path | None = None) -> None:
+        self.path = path
+        self.manifest = read_manifest(path)
+        if not self.manifest.get("complete"):
+            raise BoxsegError(f"{path}: is incomplete; run the command that writes it again to finish it")
+        coco = read_json(path / "instances.json")
+        try:
+            self.classes = ClassMap(tuple(self.manifest["classes"]), tuple(self.manifest["class_ids"]))
+            self.image_root = images or Path(self.manifest["image_root"])
+            self.samples = self._samples(coco)
+        except (KeyError, TypeError, ValueError) as error:
+            raise BoxsegError(f"{path}: its manifest.json or instances.json is damaged: {error!r}") from error
+
+    def _samples(self, coco: dict[str, Any]) -> dict[str, Sample]:
+        """Each box's `truth` is its whole annotation in instances.json."""
+        labels = {id: index for index, id in enumerate(self.classes.ids, 1)}
+        boxes = defaultdict(list)
+        sizes = {image["id"]: (image["width"], image["height"]) for image in coco["images"]}
+        for row in coco["annotations"]:
+            (x, y, w, h), (width, height) = row["bbox"], sizes[row["image_id"]]
+            corners = max(x, 0), max(y, 0), min(round(x + w, 6), width), min(round(y + h, 6), height)
+            boxes[row["image_id"]].append(
+                Box(
+                    corners,
+                    labels[row["category_id"]],
+                    row["id"],
+                    crowd=bool(row["iscrowd"]),
+                    difficult=bool(row.get("difficult")),
+                    score=row.get("score"),
+                    bbox=row["bbox"],
+                    truth=row,
+                )
+            )
+        samples = {}
+        for image in coco["images"]:
+            name = image["name"]
+            if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+                raise ValueError(f"the image name {name} leads out of the folder")
+            samples[name] = Sample(
+                name,
+                self.image_root / image["file_name"],
+                image["id"],
+                (image["height"], image["width"]),
+                tuple(boxes[image["id"]]),
+                upright=image.get("upright", True),
+                annotated=image.get("annotated", True),
+            )
+        return samples
+
+    @cached_property
+    def _by_path(self) -> dict[Path, Sample]:
+        return {sample.path.resolve(): sample for sample in self.samples.values()}
+
+    def find(self, sample: Sample) -> Sample | None:
+        """Our record of a data set's image: by name or, where the image roots differ, by its file."""
+        found = self.samples.get(sample.name) or self._by_path.get(sample.path.resolve())
+        if found and found.shape != sample.shape:
+            raise BoxsegError(f"{self.path}: its mask of {sample.name} has another size than {sample.path}")
+        return found
+
+    def semantic(self, sample: Sample) -> ClassImage:
+        return read_class_image(semantic_path(self.path, sample.name), sample.shape, self.classes)
+
+    @staticmethod
+    def mask(sample: Sample, box: Box) -> BoxMask:
+        window, row = Window.of(box.corners, sample.shape), box.truth
+        foreground, unsure = (
+            decode(row[key], sample.shape)[window.slices].copy() if key in row else None
+            for key in ("segmentation", "ignore_mask")
+        )
+        assert foreground is not None
+        return BoxMask(window, foreground, unsure, row.get("quality"))

@@ -1,0 +1,174 @@
+"""Writing the label folder so that a job can stop at any moment and resume.
+
+Each image's result is stored on its own under `.parts/`, with a fingerprint of what it came from.
+The JSON files are merged from those at the end.
+"""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from boxseg.core.errors import BoxsegError, ImageError
+from boxseg.core.files import atomic, digest, file_digest, read_json, write_json
+from boxseg.core.label_folder import FORMAT_VERSION, read_manifest, semantic_path
+from boxseg.core.masks import BoxMask, ClassImage, encode, write_class_image
+from boxseg.core.records import ClassMap, Dataset, Problem, Sample
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How the masks are made. A folder holds the results of one provenance only."""
+
+    method: str
+    settings: dict[str, Any]
+    seed: int
+    weights: str | None
+
+
+def coco_image(sample: Sample, file_name: str) -> dict[str, Any]:
+    return {"id": sample.id, "file_name": file_name, "height": sample.shape[0], "width": sample.shape[1]}
+
+
+def coco_categories(classes: ClassMap) -> list[dict[str, Any]]:
+    return [{"id": id, "name": name} for id, name in zip(classes.ids, classes.names, strict=True)]
+
+
+def write_coco(
+    path: Path, images: Iterable[dict[str, Any]], annotations: Iterable[dict[str, Any]], classes: ClassMap
+) -> None:
+    """A COCO file, written row by row so that its size does not count against memory."""
+    sections = {"images": images, "annotations": annotations, "categories": coco_categories(classes)}
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+        file.write('{"info": {"description": "Masks made by boxseg"}, "licenses": []')
+        for key, rows in sections.items():
+            file.write(f',\n"{key}": [')
+            file.writelines(("," if k else "") + "\n" + json.dumps(row) for k, row in enumerate(rows))
+            file.write("\n]")
+        file.write("}\n")
+
+
+class LabelWriter:
+    """`begin`, then `store` for each image that `has` not been done, from any thread, then `finish`."""
+
+    def __init__(self, path: Path, dataset: Dataset, provenance: Provenance) -> None:
+        self.path, self.dataset = path, dataset
+        self._recipe = json.loads(json.dumps({**asdict(provenance), "split": dataset.split}))
+
+    def begin(self) -> None:
+        """Refuse to mix results of different kinds, and mark the folder as incomplete."""
+        if (self.path / "manifest.json").exists():
+            earlier = read_manifest(self.path)
+            changed = [key for key, value in self._recipe.items() if earlier.get(key) != value]
+            if earlier.get("source") != str(self.dataset.source) and self._stale_parts(self.dataset.samples):
+                changed.append("source")
+            if changed:
+                key = changed[0]
+                raise BoxsegError(
+                    f"{self.path}: was made with different {key} ({earlier.get(key)}); "
+                    "choose another --out, or delete it to start again"
+                )
+        self._write_manifest(complete=False)
+
+    def fingerprint(self, sample: Sample, extra: Sequence[Path] = ()) -> str:
+        """Of everything that the image's result depends on, `extra` files included."""
+        try:
+            files = [file_digest(path) for path in (sample.path, *extra)]
+        except OSError as error:
+            raise ImageError(f"{sample.path}: cannot read {error.filename}: {error.strerror}") from error
+        boxes = [(box.corners, box.label, box.crowd) for box in sample.boxes]
+        return digest(files, boxes, sample.upright, self.dataset.classes.ignore_index)
+
+    def has(self, sample: Sample, fingerprint: str) -> bool:
+        try:
+            part = read_json(self._part(sample.name))
+            stored = part["fingerprint"], part["png"]
+            return stored == (fingerprint, file_digest(semantic_path(self.path, sample.name)))
+        except (BoxsegError, OSError):
+            return False
+
+    def store(self, sample: Sample, fingerprint: str, semantic: ClassImage, masks: Sequence[BoxMask]) -> None:
+        png = semantic_path(self.path, sample.name)
+        write_class_image(png, semantic)
+        rows = []
+        for mask in masks:
+            row: dict[str, Any] = {
+                "area": int(mask.foreground.sum()),
+                "segmentation": encode(mask.foreground, mask.window, sample.shape),
+                "quality": None if mask.quality is None else round(mask.quality, 4),
+            }
+            if mask.unsure is not None:
+                row["ignore_mask"] = encode(mask.unsure, mask.window, sample.shape)
+            rows.append(row)
+        part = {"name": sample.name, "fingerprint": fingerprint, "png": file_digest(png), "masks": rows}
+        write_json(self._part(sample.name), part)
+
+    def finish(self, failures: dict[str, Problem]) -> None:
+        """Merge the results. `failures` has the names of the images that could not be done."""
+        samples = [sample for sample in self.dataset.samples if sample.name not in failures]
+        for part in self._stale_parts(samples):
+            png = semantic_path(self.path, read_json(part)["name"])
+            if png.resolve().is_relative_to(self.path.resolve()):
+                png.unlink(missing_ok=True)
+            part.unlink()
+        fingerprints: list[str] = []
+        annotations = (row for sample in samples for row in self._annotations(sample, fingerprints))
+        write_coco(self.path / "instances.json", map(self._image, samples), annotations, self.dataset.classes)
+        problems = [*self.dataset.problems, *failures.values()]
+        self._write_manifest(
+            complete=True,
+            inputs=digest(fingerprints),
+            images=len(samples),
+            skipped=[asdict(problem) for problem in problems if problem.severity != "note"],
+            unannotated=[sample.name for sample in samples if not sample.annotated],
+        )
+
+    def _image(self, sample: Sample) -> dict[str, Any]:
+        file_name = Path(os.path.relpath(sample.path, self.dataset.image_root)).as_posix()
+        flags = {key: False for key in ("upright", "annotated") if not getattr(sample, key)}
+        return {**coco_image(sample, file_name), "name": sample.name, **flags}
+
+    def _annotations(self, sample: Sample, fingerprints: list[str]) -> Iterator[dict[str, Any]]:
+        part = read_json(self._part(sample.name))
+        fingerprints.append(part["fingerprint"])
+        masks = iter(part["masks"])
+        for box in sample.boxes:
+            row = {
+                "id": box.id,
+                "image_id": sample.id,
+                "category_id": self.dataset.classes.ids[box.label - 1],
+                "bbox": box.xywh,
+                "iscrowd": int(box.crowd),
+            }
+            if box.crowd:
+                x0, y0, x1, y1 = box.corners
+                row |= {"area": box.area, "segmentation": box.truth or [[x0, y0, x1, y0, x1, y1, x0, y1]]}
+            else:
+                row |= next(masks)
+            if box.score is not None:
+                row["score"] = box.score
+            if box.difficult:
+                row["difficult"] = 1
+            yield row
+
+    def _part(self, name: str) -> Path:
+        return self.path / ".parts" / f"{digest(name)}.json"
+
+    def _stale_parts(self, samples: Iterable[Sample]) -> set[Path]:
+        return set(self.path.glob(".parts/*.json")) - {self._part(sample.name) for sample in samples}
+
+    def _write_manifest(self, **state: Any) -> None:
+        dataset = self.dataset
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "source": str(dataset.source),
+            "image_root": str(dataset.image_root),
+            "classes": dataset.classes.names,
+            "class_ids": dataset.classes.ids,
+            "ignore_index": dataset.classes.ignore_index,
+            **self._recipe,
+            **state,
+        }
+        write_json(self.path / "manifest.json", manifest, indent=1)

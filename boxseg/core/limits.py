@@ -1,0 +1,6 @@
+"""Sizes past which input is refused."""
+
+PIXELS_PER_IMAGE = 120_000_000
+BOXES_PER_IMAGE = 20_000
+CLASSES = 65_534
+ANNOTATION_BYTES = 2 << 30

@@ -1,0 +1,171 @@
+"""The settings of a training run. A recipe is a YAML file with these keys."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from boxseg.core.errors import BoxsegError
+
+
+def _require_positive(section: str, settings: object, *names: str) -> None:
+    for name in names:
+        if (value := getattr(settings, name)) is not None and value <= 0:
+            raise BoxsegError(f"the setting {section}{name} must be above 0, not {value}")
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    architecture: str = "deeplabv3+"
+    encoder: str = "resnet18.a1_in1k"
+    """A timm model, or for `dinov2` a transformers one: its name on the hub, or a folder that holds it."""
+    pretrained: bool = True
+    width: int = 256
+    """Channels of the decoder."""
+    rates: tuple[int, ...] = (6, 12, 18)
+    """Dilations of the atrous convolutions."""
+    scales: tuple[float, ...] = (1.0,)
+    """The network runs on each of these scales, and the highest score wins (DeepLabv2)."""
+    dropout: float = 0.1
+    frozen: tuple[str, ...] = ()
+    """Names of the encoder's parts that are not trained."""
+    image_size: int = 512
+    """Pixels. An image with a longer side is shrunk to this for the network."""
+    square: bool = False
+    """Stretch every image to `image_size` by `image_size` instead."""
+
+    def __post_init__(self) -> None:
+        _require_positive("model.", self, "width", "image_size")
+
+    def input_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """The height and width at which the network sees an image."""
+        return (self.image_size, self.image_size) if self.square else shrunk(shape, self.image_size)
+
+
+def shrunk(shape: tuple[int, ...], longest: int) -> tuple[int, int]:
+    """Height and width, reduced in proportion until neither is above `longest`."""
+    scale = min(1.0, longest / max(shape[:2]))
+    return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    batch_size: int = 16
+    """Over all devices."""
+    crop_size: int | None = 256
+    """Pixels. None trains on whole images, which needs `model.square`."""
+    scale: tuple[float, float] = (0.7, 1.3)
+    """Range of the random zoom before cropping."""
+    colour_jitter: float = 0.2
+    flip: bool = True
+    epochs: float = 20
+    """Passes over the data in one round, unless `trainer.max_steps` is given."""
+    min_steps: int = 1
+    """The fewest steps that `epochs` may come to."""
+    validations: int = 4
+    """In each round."""
+    holdout: float = 0.1
+    """Share of the images kept for validation where the data has no such split."""
+    classes: tuple[str, ...] | None = None
+    """Train on these classes, and on the images that show them, only."""
+    min_box_area: float = 0
+    """Pixels. A box that is no larger is ignored."""
+    workers: int | None = None
+    """Loader processes for each device; by default none on the CPU, and the free cores for a GPU."""
+
+    def __post_init__(self) -> None:
+        _require_positive("data.", self, "batch_size", "crop_size", "epochs", "validations")
+        if not 0 <= self.holdout < 1:
+            raise BoxsegError(f"the setting data.holdout must be a share below 1, not {self.holdout}")
+
+
+@dataclass(frozen=True)
+class OptimiserSettings:
+    name: Literal["adamw", "sgd"] = "adamw"
+    lr: float = 1e-3
+    """Peak learning rate of the new layers."""
+    encoder_lr: float = 1e-4
+    """The same for the encoder; 0 freezes it."""
+    weight_decay: float = 1e-2
+    warmup: float = 0.05
+    """Share of the steps in which the rate rises."""
+    drop_every: int | None = None
+    """Divide the rate by 10 after each this many steps, instead of the polynomial decay."""
+
+
+@dataclass(frozen=True)
+class CrfSettings:
+    """Krähenbühl and Koltun's fully connected CRF. The defaults are DeepLab-LargeFOV's."""
+
+    bilateral_weight: float = 4
+    bilateral_xy: float = 121
+    """Pixels."""
+    bilateral_rgb: float = 5
+    """Of 255."""
+    gaussian_weight: float = 3
+    gaussian_xy: float = 3
+    iterations: int = 10
+    backend: Literal["boxseg", "pydensecrf"] = "boxseg"
+
+    def __post_init__(self) -> None:
+        _require_positive("crf.", self, "bilateral_xy", "bilateral_rgb", "gaussian_xy")
+
+
+@dataclass(frozen=True)
+class PredictSettings:
+    crf: bool = False
+    flip: bool = False
+    """Average with the prediction for the mirrored image."""
+
+
+@dataclass(frozen=True)
+class CleanUpSettings:
+    """What is done to the network's output between rounds. The first three are the paper's; all off is Naive."""
+
+    outside_boxes: bool = True
+    """A pixel outside all boxes is background."""
+    min_area: float = 0.5
+    """A box whose segment fills a smaller share of it gets its first labels back; 0 turns this off."""
+    crf: bool = True
+    box_classes: bool = False
+    """A pixel can only have the class of a box that it lies in."""
+    first_labels: float = 0.0
+    """Nats added to the score of each pixel's first label, which keeps detail that the network is too coarse for."""
+
+
+@dataclass(frozen=True)
+class WandbSettings:
+    project: str | None = None
+    """Nothing is sent without it."""
+    overlays: int = 0
+    """Validation images to log with their masks after each round."""
+    artifact: bool = False
+    """Log the final model."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    task: Literal["semantic", "boundary"] = "semantic"
+    labels: str = "grabcut+"
+    """A method, a label folder or `ground-truth`."""
+    plain: bool = False
+    """Make the labels as the paper does, without boxseg's added terms."""
+    boundaries: str | None = None
+    """As `label --boundaries`."""
+    true_masks: float | str | None = None
+    """The images that train on their masks: a share, or a file of their names."""
+    rounds: int = 1
+    warm_start: bool = True
+    """Whether a round starts from the weights of the round before."""
+    model: NetworkSettings = field(default_factory=NetworkSettings)
+    data: DataSettings = field(default_factory=DataSettings)
+    optimiser: OptimiserSettings = field(default_factory=OptimiserSettings)
+    clean_up: CleanUpSettings = field(default_factory=CleanUpSettings)
+    crf: CrfSettings = field(default_factory=CrfSettings)
+    predict: PredictSettings = field(default_factory=PredictSettings)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+    trainer: dict[str, Any] = field(default_factory=dict)
+    """Arguments of Lightning's `Trainer`."""
+
+    def __post_init__(self) -> None:
+        _require_positive("", self, "rounds")
+        if self.data.crop_size is None and not (self.model.square and self.task == "semantic"):
+            raise BoxsegError("the setting data.crop_size may be null only with model.square")

@@ -1,0 +1,182 @@
+"""What every reader returns.
+
+A box is float `x0, y0, x1, y1` in pixels, 0-based, with the far edge exclusive.
+"""
+
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxseg.core.errors import BoxsegError, ImageError
+
+Id = int | str
+Corners = tuple[float, float, float, float]
+Boxes = NDArray[np.float64]
+"""(N, 4) corners."""
+Pixels = NDArray[np.uint8]
+"""(H, W, 3) RGB."""
+
+
+def class_key(name: str) -> str:
+    """What two spellings of one class, such as `Dog` and `dog `, have in common."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+_VOC_SPELLING = {
+    "airplane": "aeroplane",
+    "couch": "sofa",
+    "dining table": "diningtable",
+    "motorcycle": "motorbike",
+    "potted plant": "pottedplant",
+    "tv": "tvmonitor",
+}
+
+
+def _meaning(name: str) -> str:
+    """What one class has in common across data sets, COCO's and VOC's spellings included."""
+    return _VOC_SPELLING.get(class_key(name), class_key(name))
+
+
+@dataclass(frozen=True)
+class ClassMap:
+    """A data set's classes. `names[k]` has index k + 1, because index 0 is background."""
+
+    names: tuple[str, ...]
+    ids: tuple[Id, ...]
+    """The data set's own category ids."""
+
+    @classmethod
+    def numbered(cls, names: tuple[str, ...]) -> "ClassMap":
+        return cls(names, tuple(range(1, len(names) + 1)))
+
+    def __len__(self) -> int:
+        """The number of indices, background included."""
+        return len(self.names) + 1
+
+    @property
+    def dtype(self) -> type[np.uint8 | np.uint16]:
+        return np.uint8 if len(self.names) <= 254 else np.uint16
+
+    @property
+    def ignore_index(self) -> int:
+        return int(np.iinfo(self.dtype).max)
+
+    @property
+    def titles(self) -> tuple[str, ...]:
+        """A name for each index; background steps aside for a class of that name."""
+        return ("__background__" if "background" in self.names else "background", *self.names)
+
+    def union(self, other: "ClassMap") -> "ClassMap":
+        """These classes, then those that only `other` has."""
+        known = {_meaning(name) for name in self.names}
+        added = tuple(name for name in other.names if _meaning(name) not in known)
+        return ClassMap.numbered(self.names + added) if added else self
+
+    def indices_in(self, other: "ClassMap") -> NDArray[np.int32]:
+        """A table from our indices to `other`'s, by name. Ignore, and a class that it lacks, give -1."""
+        table = np.full(self.ignore_index + 1, -1, np.int32)
+        if self.names == other.names:
+            table[: len(self)] = range(len(self))
+            return table
+        exact = {name: index for index, name in enumerate(other.names, 1)}
+        loose = {_meaning(name): index for name, index in exact.items()}
+        table[: len(self)] = [0, *(exact.get(name, loose.get(_meaning(name), -1)) for name in self.names)]
+        return table
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    corners: Corners
+    label: int
+    """Index in the `ClassMap`."""
+    id: Id | None = None
+    crowd: bool = False
+    difficult: bool = False
+    score: float | None = None
+    bbox: list[float] | None = None
+    """COCO's `x, y, w, h` exactly as read, where the format has it."""
+    truth: Any = None
+    """For scoring only: a COCO segmentation, or the object's value in `Sample.object_mask`."""
+
+    @property
+    def area(self) -> float:
+        x0, y0, x1, y1 = self.corners
+        return (x1 - x0) * (y1 - y0)
+
+    @property
+    def xywh(self) -> list[float]:
+        x0, y0, x1, y1 = self.corners
+        return self.bbox or [round(value, 6) for value in (x0, y0, x1 - x0, y1 - y0)]
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One image and its annotations."""
+
+    name: str
+    """The path below the image root, without its extension."""
+    path: Path
+    id: Id
+    shape: tuple[int, int]
+    """Height and width in the boxes' frame."""
+    boxes: tuple[Box, ...] = ()
+    upright: bool = True
+    """Whether the boxes were drawn after EXIF rotation."""
+    annotated: bool = True
+    """False if the image has no label file."""
+    class_mask: Path | None = None
+    object_mask: Path | None = None
+
+    @property
+    def objects(self) -> list[Box]:
+        """The boxes that get a mask."""
+        return [box for box in self.boxes if not box.crowd]
+
+    @property
+    def corners(self) -> Boxes:
+        return np.array([box.corners for box in self.objects], np.float64).reshape(-1, 4)
+
+
+Severity = Literal["error", "image skipped", "box left out", "note"]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An `error` stops work; the other kinds are reported and the work goes on."""
+
+    severity: Severity
+    file: str
+    cause: str
+
+    @classmethod
+    def of(cls, place: object, error: BoxsegError) -> "Problem":
+        severity: Severity = "image skipped" if isinstance(error, ImageError) else "error"
+        return cls(severity, str(place), str(error).removeprefix(f"{place}: "))
+
+    def __str__(self) -> str:
+        return f"{self.severity}: {self.file}: {self.cause}"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Path
+    format: str
+    split: str | None
+    selection: str
+    """Which list of images was used, in words."""
+    image_root: Path
+    classes: ClassMap
+    samples: tuple[Sample, ...]
+    problems: tuple[Problem, ...] = ()
+    searched: str = ""
+    """Where labels were looked for."""
+
+    def require_boxes(self) -> None:
+        if not any(sample.objects for sample in self.samples):
+            raise BoxsegError(
+                f"{self.source}: found no usable box; labels were looked for in {self.searched}"
+            )

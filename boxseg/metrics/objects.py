@@ -1,0 +1,39 @@
+"""Scores of single objects' masks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from boxseg.core.masks import BoxMask, Mask, box_ious
+from boxseg.core.records import Boxes
+
+
+class ObjectScore(NamedTuple):
+    iou: float
+    precision: float
+    """Of the sure foreground; NaN where there is none."""
+    ignored: float
+    """Share of the box that is unsure."""
+
+
+def score_object(mask: BoxMask, true: Mask, void: Mask | None) -> ObjectScore:
+    """Void pixels are left out, and unsure ones count as background."""
+    inside = mask.window.slices
+    foreground = mask.foreground if void is None else mask.foreground & ~void[inside]
+    hits, area = np.count_nonzero(foreground & true[inside]), np.count_nonzero(foreground)
+    return ObjectScore(
+        hits / max(1, area + np.count_nonzero(true) - hits),
+        hits / area if area else np.nan,
+        0.0 if mask.unsure is None else float(mask.unsure.mean()),
+    )
+
+
+def match_boxes(true: Boxes, labelled: Boxes) -> dict[int, int]:
+    """Which labelled box is which true one. Ids cannot say: they depend on the format and the split."""
+    if true.shape == labelled.shape and np.allclose(true, labelled, atol=0.01):
+        return {index: index for index in range(len(true))}
+    from scipy.optimize import linear_sum_assignment
+
+    overlaps = box_ious(true, labelled)
+    pairs = zip(*linear_sum_assignment(overlaps, maximize=True), strict=True)
+    return {int(row): int(column) for row, column in pairs if overlaps[row, column] >= 0.5}

@@ -1,0 +1,32 @@
+"""Choosing the torch device."""
+
+import os
+import re
+
+import torch
+
+from boxseg.core.errors import BoxsegError
+
+
+def resolve_device(name: str | None) -> torch.device:
+    """`cpu`, `cuda`, `cuda:N` or, for None, the best there is. A rank takes its own GPU, counted from N."""
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", str(name)):
+        raise BoxsegError(f"--device must be cpu, cuda or cuda:N, not {name!r}")
+    if name == "cpu":
+        return torch.device("cpu")
+    index = (torch.device(str(name)).index or 0) + int(os.environ.get("LOCAL_RANK", 0))
+    if index >= torch.cuda.device_count():
+        raise BoxsegError(
+            f"there is no GPU {index}: torch sees {torch.cuda.device_count()}; try --device cpu"
+        )
+    return torch.device("cuda", index)
+
+
+def fast_precision(device: torch.device, dtype: torch.dtype = torch.bfloat16) -> torch.autocast:
+    """Half precision for inference on a GPU. On most processors it is slower than fp32, so there it is off."""
+    on_gpu = device.type == "cuda"
+    if on_gpu and not torch.cuda.is_bf16_supported(including_emulation=False):
+        dtype = torch.float16
+    return torch.autocast(device.type, dtype, enabled=on_gpu)

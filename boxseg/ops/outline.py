@@ -1,0 +1,60 @@
+"""Bringing a coarse mask to the image's resolution, along the image's own edges."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from boxseg.core.images import resize_image
+from boxseg.core.masks import Mask
+from boxseg.core.records import Pixels
+from boxseg.ops.jit import kernel
+
+_SHARP = 1.5  # pixels in a cell, below which interpolation is as good as any outline
+_REACH = 4  # pixels; the band round the outline is half as wide on each side
+_COLOUR = 12.0  # of 255: a neighbour this different counts a quarter
+_INERTIA = 0.2
+
+
+@kernel
+def _snap(image: Pixels, level: NDArray[np.uint8], blurred: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Each pixel near the outline takes the side of the neighbours of like colour that are clear of the outline."""
+    height, width = level.shape
+    out = level.copy()
+    for y in range(height):
+        for x in range(width):
+            if blurred[y, x] < 4 or blurred[y, x] > 251:
+                continue
+            votes = total = np.float32(0)
+            for v in range(y - _REACH, y + _REACH + 1, 2):
+                for u in range(x - _REACH, x + _REACH + 1, 2):
+                    if 0 <= v < height and 0 <= u < width:
+                        distance = np.float32(0)
+                        for c in range(3):
+                            distance += (np.float32(image[v, u, c]) - np.float32(image[y, x, c])) ** 2
+                        weight = np.float32(1) / (np.float32(1) + distance * np.float32(_COLOUR**-2)) ** 2
+                        side = np.float32(blurred[v, u]) * np.float32(1 / 127.5) - np.float32(1)
+                        votes += weight * side * abs(side)
+                        total += weight
+            lean = votes / total + _INERTIA * (level[y, x] / 127.5 - 1)
+            out[y, x] = min(max(127.5 + 1000 * lean, 0), 255)
+    return out
+
+
+def full_resolution(level: NDArray[np.uint8], image: Pixels) -> Mask:
+    """The mask (H, W) of `image` (H, W, 3) from a coarse map in 0..255 that covers it.
+
+    The resolution doubles in steps. Each step decides only a band round the outline, so the work beyond
+    resizing follows the outline's length.
+    """
+    pyramid = [np.ascontiguousarray(image)]
+    while (scale := np.divide(pyramid[-1].shape[:2], level.shape)).max() > 2 * _SHARP:
+        height, width = (
+            side // 2 if by > _SHARP else side for side, by in zip(pyramid[-1].shape, scale, strict=False)
+        )
+        pyramid.append(resize_image(pyramid[-1], (height, width)))
+    if len(pyramid) == 1 and scale.max() <= _SHARP:
+        return resize_image(level, image.shape[:2]) > 127
+    for layer in reversed(pyramid):
+        level = resize_image(level, layer.shape[:2])
+        level = cv2.medianBlur(_snap(layer, level, cv2.blur(level, (_REACH + 1,) * 2)), 3)
+    return level > 127

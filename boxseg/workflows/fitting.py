@@ -1,0 +1,203 @@
+"""One call of Lightning's `fit`, in a folder that it can be resumed from."""
+
+import logging
+import math
+import os
+import shutil
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.loggers import CSVLogger, Logger
+from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
+from tqdm import tqdm
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import atomic
+from boxseg.core.recipe import Recipe
+from boxseg.datamodules.loaders import StepDataModule
+from boxseg.models.model_file import stamp
+from boxseg.models.semantic_module import SELECTION_METRIC
+from boxseg.workflows.data import log
+from boxseg.workflows.team import Team
+from boxseg.workflows.threads import core_count
+
+_CHECKPOINT_EVERY = 500  # steps, at most
+_EXPECTED = (
+    "does not have many workers", "exists and is not empty", "LeafSpec", "in eval mode at the start of training",
+    "sync_dist=True", "resuming from a checkpoint that ended before", "GPU available but not used",
+    "`srun` command is available", "defined a `validation_step` but", "no `validation_step`",
+)  # fmt: skip
+"""Lightning's warnings about choices that are made on purpose here."""
+
+
+class _AtomicCheckpoints(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        with atomic(Path(path)) as temporary, temporary.open("wb") as file:
+            torch.save(checkpoint, file)
+
+
+class _Supervisor(pl.Callback):
+    """Shows progress, stops on NaN before it reaches a checkpoint, and keeps the best validation figures."""
+
+    def __init__(self, description: dict[str, Any], title: str) -> None:
+        self.description, self.title = description, title
+        self.best: dict[str, float] = {}
+
+    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        quiet = not log.isEnabledFor(logging.WARNING)
+        self.bar = tqdm(
+            desc=self.title,
+            total=trainer.max_steps,
+            initial=trainer.global_step,
+            unit="step",
+            mininterval=2,
+            disable=quiet,
+        )
+
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, *_: Any
+    ) -> None:
+        if trainer.global_step % 10 == 0:
+            self._require_finite(trainer, module)
+            self.bar.set_postfix(loss=float(outputs["loss"]), refresh=False)
+        self.bar.update()
+
+    def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self.bar.close()
+
+    def on_validation_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        figures = {
+            key: float(value) for key, value in trainer.callback_metrics.items() if key.startswith("val/")
+        }
+        if figures.get(SELECTION_METRIC, -1) > self.best.get(SELECTION_METRIC, -1):
+            self.best = figures
+
+    def on_save_checkpoint(
+        self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        self._require_finite(trainer, module)
+        checkpoint["boxseg"] = stamp(self.description)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self.best}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.best = state["best"]
+
+    @staticmethod
+    def _require_finite(trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        """Weights, unlike losses, are the same on all ranks, so all stop together."""
+        if not torch.nn.utils.get_total_norm([p for p in module.parameters() if p.requires_grad]).isfinite():
+            raise BoxsegError(
+                f"the loss became NaN by step {trainer.global_step}; the last good checkpoint is kept. "
+                "Try a lower --optimiser.lr"
+            )
+
+
+def step_count(recipe: Recipe, examples: int) -> int:
+    """The length of one round."""
+    steps, epochs = recipe.trainer.get("max_steps"), recipe.trainer.get("max_epochs")
+    for value in (steps, epochs):
+        if value is not None and not (isinstance(value, int) and value > 0):
+            raise BoxsegError(
+                f"trainer.max_steps and trainer.max_epochs must be whole numbers above 0, not {value!r}"
+            )
+    data = recipe.data
+    wanted = max((epochs or data.epochs) * examples / data.batch_size, 1 if epochs else data.min_steps)
+    return int(steps or math.ceil(wanted / data.validations) * data.validations)
+
+
+def fit(
+    module: pl.LightningModule,
+    datasets: tuple[Any, Any],
+    recipe: Recipe,
+    folder: Path,
+    description: dict[str, Any],
+    team: Team,
+    device: torch.device,
+    seed: int,
+    loggers: Sequence[Logger] = (),
+) -> tuple[Path, dict[str, float]]:
+    """Train, or go on training. Returns the best checkpoint (the last, with no validation set) and its figures."""
+    training, validation = datasets
+    steps, on_gpu = step_count(recipe, len(training)), device.type == "cuda"
+    # The largest interval that divides the run, so that the last step is validated too.
+    interval = next(steps // n for n in range(min(steps, recipe.data.validations), 0, -1) if steps % n == 0)
+    checkpoints = folder / "checkpoints"
+    best, last = checkpoints / "best.ckpt", checkpoints / "last.ckpt"
+    supervisor = _Supervisor(description, folder.name)
+    saving: dict[str, Any] = {"dirpath": checkpoints, "enable_version_counter": False}
+    callbacks = [
+        supervisor,
+        ModelCheckpoint(
+            filename="last", every_n_train_steps=min(_CHECKPOINT_EVERY, math.ceil(steps / 10)), **saving
+        ),
+    ]
+    if validation:
+        callbacks += [
+            ModelCheckpoint(
+                filename="best", monitor=SELECTION_METRIC, mode="max", save_on_train_epoch_end=False, **saving
+            )
+        ]
+    local = int(os.environ.get("LOCAL_WORLD_SIZE", team.size)) if team.size > 1 else 1
+    first_gpu = (device.index or 0) - team.rank % local
+    arguments = {
+        "precision": ("bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed")
+        if on_gpu
+        else "32-true",
+        "benchmark": on_gpu,
+        "sync_batchnorm": on_gpu and team.size > 1 and recipe.task == "boundary",
+        "val_check_interval": interval,
+        "limit_val_batches": None if validation else 0,
+        "log_every_n_steps": max(1, min(10, steps // 10)),
+        "enable_model_summary": False,
+        **recipe.trainer,
+        "accelerator": device.type,
+        "devices": list(range(first_gpu, first_gpu + local)) if on_gpu else local,
+        "num_nodes": team.size // local,
+        "strategy": DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=on_gpu)
+        if team.size > 1
+        else "auto",
+        "plugins": [
+            _AtomicCheckpoints(),
+            TorchElasticEnvironment() if team.size > 1 else LightningEnvironment(),
+        ],
+        "max_steps": steps,
+        "max_epochs": -1,
+        "check_val_every_n_epoch": None,
+        "num_sanity_val_steps": 0,
+        "use_distributed_sampler": False,
+        "enable_progress_bar": False,
+        "default_root_dir": folder,
+        "callbacks": callbacks,
+        "logger": [CSVLogger(folder, "logs", flush_logs_every_n_steps=10), *loggers],
+    }
+    workers = recipe.data.workers if recipe.data.workers is not None else core_count() - 1 if on_gpu else 0
+    data = StepDataModule(training, validation, recipe.data.batch_size, workers, seed)
+    resume = team.first(last.exists)
+    logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        for text in _EXPECTED:
+            warnings.filterwarnings("ignore", f"(?s).*{text}")
+        try:
+            trainer = pl.Trainer(**arguments)
+        except (MisconfigurationException, TypeError, ValueError) as error:
+            raise BoxsegError(f"the trainer settings cannot be used: {error}") from error
+        try:
+            trainer.fit(module, data, ckpt_path=last if resume else None, weights_only=True)
+        except SIGTERMException:
+            raise KeyboardInterrupt from None
+        trainer.save_checkpoint(last)
+    return (best if team.first(best.exists) else last), supervisor.best
+
+
+def drop_checkpoints(folder: Path) -> None:
+    shutil.rmtree(folder / "checkpoints", ignore_errors=True)

@@ -1,0 +1,114 @@
+"""The job that fills a label folder. Decoding, computing and writing overlap, and finished images are left alone."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tqdm import tqdm
+
+from boxseg.core.errors import ImageError
+from boxseg.core.files import claim
+from boxseg.core.images import read_image
+from boxseg.core.label_writer import LabelWriter, Provenance
+from boxseg.core.masks import BoxMask, ClassImage
+from boxseg.core.records import Dataset, Pixels, Problem, Sample
+from boxseg.workflows.data import log, summarise
+from boxseg.workflows.team import Team
+from boxseg.workflows.threads import map_threads
+
+Producer = Callable[[Sequence[tuple[Sample, Pixels]]], Iterator[tuple[ClassImage, list[BoxMask]]]]
+_PIXELS_IN_FLIGHT = 100e6
+_PIXELS_PER_CHUNK = 12e6
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a job that writes a label folder did."""
+
+    path: Path
+    written: int
+    reused: int
+    """Images that an earlier run had done."""
+    problems: tuple[Problem, ...]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        kinds = [problem.severity for problem in self.problems]
+        return (
+            f"{self.path}: {self.written} images written, {self.reused} already done, "
+            f"{kinds.count('image skipped')} skipped; {kinds.count('box left out')} boxes left out"
+        )
+
+
+def _pixels(samples: Sequence[Sample]) -> int:
+    return sum(sample.shape[0] * sample.shape[1] for sample in samples)
+
+
+def _chunks(samples: Sequence[Sample], batch: int) -> Iterator[list[Sample]]:
+    """Runs of images whose boxes fill whole batches, where a short run can."""
+    chunk: list[Sample] = []
+    boxes = 0
+    for sample in samples:
+        chunk.append(sample)
+        boxes += len(sample.objects)
+        if -boxes % batch <= boxes // 12 or _pixels(chunk) >= _PIXELS_PER_CHUNK:
+            yield chunk
+            chunk, boxes = [], 0
+    if chunk:
+        yield chunk
+
+
+def fill_folder(
+    dataset: Dataset,
+    out: Path,
+    provenance: Provenance,
+    produce: Producer,
+    team: Team,
+    batch: int = 1,
+    inputs: Callable[[str], list[Path]] = lambda _: [],
+) -> Summary:
+    """`produce` gets whole images with about `batch` boxes in all; `inputs` names what else an image needs."""
+    writer = LabelWriter(out, dataset, provenance)
+
+    def work(chunk: list[Sample]) -> tuple[int, int, dict[str, Problem]]:
+        todo, fingerprints, failures = [], [], {}
+        for sample in chunk:
+            try:
+                fingerprint = writer.fingerprint(sample, inputs(sample.name))
+                if not writer.has(sample, fingerprint):
+                    todo.append((sample, read_image(sample.path, sample.upright)))
+                    fingerprints.append(fingerprint)
+            except ImageError as error:
+                failures[sample.name] = Problem.of(sample.path, error)
+        for (sample, _), fingerprint, result in zip(todo, fingerprints, produce(todo), strict=True):
+            writer.store(sample, fingerprint, *result)
+        return len(chunk), len(todo), failures
+
+    with team.holding(claim(out, "label folder")):
+        team.first(writer.begin)
+        own = dataset.samples[team.rank :: team.size]
+        written, failures = 0, {}
+        quiet = not log.isEnabledFor(logging.WARNING)
+        with tqdm(
+            total=len(own), desc=provenance.method, unit="image", mininterval=0.5, disable=quiet
+        ) as bar:
+            for seen, done, failed in map_threads(
+                work, _chunks(own, batch), lambda c: _pixels(c) / _PIXELS_IN_FLIGHT
+            ):
+                written += done
+                failures |= failed
+                bar.update(seen)
+        shares = team.gather((written, failures))
+        written, failures = (
+            sum(done for done, _ in shares),
+            dict(sorted(p for _, failed in shares for p in failed.items())),
+        )
+        team.first(lambda: writer.finish(failures))
+    if failures:
+        log.warning(summarise(list(failures.values())))
+    return Summary(
+        out, written, len(dataset.samples) - written - len(failures), (*dataset.problems, *failures.values())
+    )

@@ -1,0 +1,103 @@
+"""Finding a recipe, applying overrides to it and checking it."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jsonargparse
+import yaml
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import read_text
+from boxseg.core.recipe import Recipe
+
+_FOLDER = Path(str(files("boxseg.experiments")))
+_OURS = {
+    "callbacks",
+    "default_root_dir",
+    "enable_checkpointing",
+    "fast_dev_run",
+    "logger",
+    "plugins",
+    "strategy",
+}
+"""Arguments of `Trainer` that resuming and the run's layout depend on."""
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+
+
+def _parse(text: str, origin: object) -> Any:
+    try:
+        return jsonargparse.get_loader("yaml")(text)
+    except yaml.YAMLError as error:
+        raise BoxsegError(f"{origin}: not valid YAML: {error}") from error
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def _read(config: str, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """Dotted keys of a recipe, laid over those of its `base`."""
+    beside = (seen[-1].parent if seen else Path()) / config
+    path = (beside if beside.is_file() else _FOLDER / f"{config}.yaml").resolve()
+    if not path.is_file():
+        raise BoxsegError(f"{config}: no such file or recipe; the recipes are {', '.join(recipe_names())}")
+    tree = _parse(read_text(path), path)
+    if not isinstance(tree, dict) or path in seen:
+        raise BoxsegError(
+            f"{path}: " + ("is its own base" if path in seen else "a recipe must be a map of settings")
+        )
+    base = tree.pop("base", None)
+    return (_read(str(base), (*seen, path)) if base else {}) | flatten(tree)
+
+
+def _known_keys() -> set[str]:
+    from pytorch_lightning import Trainer
+
+    keys = {f"trainer.{name}" for name in inspect.signature(Trainer).parameters if name not in _OURS}
+    for field in fields(Recipe):
+        keys |= (
+            {f"{field.name}.{inner.name}" for inner in fields(field.type)}
+            if is_dataclass(field.type)
+            else {field.name}
+        )
+    return keys
+
+
+def load_recipe(config: str, overrides: Mapping[str, Any]) -> Recipe:
+    """`config` is a recipe's name or file. `overrides` has dotted or nested keys."""
+    given = flatten(overrides)
+    flat = _read(config) | given
+    if "trainer.max_epochs" in given:
+        flat.pop("trainer.max_steps", None)
+    known = _known_keys()
+    for key in flat.keys() - known:
+        hint = "".join(f"; did you mean {name}?" for name in get_close_matches(key, known, 1))
+        raise BoxsegError(
+            f"boxseg sets {key} itself"
+            if key.removeprefix("trainer.") in _OURS
+            else f"there is no setting {key}{hint}"
+        )
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        if section == "trainer" and isinstance(value, str):
+            value = _parse(value, key)
+        (tree.setdefault(section, {}) if section else tree)[name] = value
+    parser = jsonargparse.ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(Recipe, "recipe")
+    try:
+        recipe: Recipe = parser.instantiate_classes(parser.parse_object({"recipe": tree})).recipe
+    except jsonargparse.ArgumentError as error:
+        raise BoxsegError(f"{config}: {str(error).replace('recipe.', '')}") from error
+    return recipe

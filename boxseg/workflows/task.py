@@ -1,0 +1,97 @@
+"""What `train` needs from a kind of model, and what all kinds share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import digest, file_digest
+from boxseg.core.label_folder import LabelFolder
+from boxseg.core.recipe import Recipe
+from boxseg.core.records import Dataset, Sample
+from boxseg.core.run_folder import RunFolder
+from boxseg.labelgen.base import Options
+from boxseg.labelgen.registry import is_method, unknown_method
+from boxseg.workflows.label import label_dataset
+from boxseg.workflows.team import Team
+from boxseg.workflows.tracking import Tracker
+
+GROUND_TRUTH = "ground-truth"
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    training: list[Dataset]
+    validation: Dataset | None
+    run: RunFolder
+    team: Team
+    device: str | None
+    seed: int
+
+    @cached_property
+    def given_labels(self) -> LabelFolder | None:
+        """The label folder that the recipe names, if it names one. It must have every training image."""
+        labels = self.recipe.labels
+        if labels == GROUND_TRUTH or (is_method(labels) and not Path(labels, "manifest.json").is_file()):
+            return None
+        if not Path(labels).is_dir():
+            raise BoxsegError(
+                f"--labels takes a method, a label folder or {GROUND_TRUTH}: {unknown_method(labels)}"
+            )
+        folder = LabelFolder(Path(labels))
+        for dataset in self.training:
+            for sample in dataset.samples:
+                labelled(folder, sample)
+        return folder
+
+    def label_fingerprint(self) -> str:
+        folder = self.given_labels
+        return (
+            digest(file_digest(folder.path / "instances.json"), folder.manifest["inputs"])
+            if folder
+            else self.recipe.labels
+        )
+
+    def label_path(self, number: int, position: int) -> Path:
+        """Where a round keeps the labels of one of the training sets."""
+        return self.run.round(number) / (f"labels-{position + 1}" if position else "labels")
+
+    def first_labels(self, position: int) -> LabelFolder:
+        """The labels of round 1, made now if need be."""
+        if self.given_labels:
+            return self.given_labels
+        recipe, out = self.recipe, self.label_path(1, position)
+        options = Options(
+            self.device, self.seed, recipe.plain, Path(recipe.boundaries) if recipe.boundaries else None
+        )
+        label_dataset(self.training[position], out, recipe.labels, options, self.team)
+        return LabelFolder(out)
+
+
+def labelled(folder: LabelFolder, sample: Sample) -> Sample:
+    if found := folder.find(sample):
+        return found
+    raise BoxsegError(
+        f"{folder.path}: has no mask for {sample.path}; label all training images, or choose them with --split"
+    )
+
+
+class Task(ABC):
+    description: dict[str, Any]
+    """What the model's file says about it."""
+
+    def __init__(self, job: Job, init: Path | None) -> None:
+        """Checks what can be checked before any long work. `init` holds starting weights."""
+        self.job = job
+
+    @abstractmethod
+    def prepare(self, number: int) -> tuple[pl.LightningModule, tuple[Any, Any]]:
+        """A round's module, with its training examples and its validation examples or None."""
+
+    def show(self, folder: Path, tracker: Tracker, step: int) -> None:  # noqa: B027
+        """Log pictures made by the model of the round in `folder`."""

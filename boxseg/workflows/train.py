@@ -1,0 +1,209 @@
+"""`boxseg train`."""
+
+import json
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import yaml
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import atomic, claim, digest, file_digest, write_text
+from boxseg.core.recipe import Recipe
+from boxseg.core.records import Problem
+from boxseg.core.run_folder import RunFolder
+from boxseg.models.memo import remembering
+from boxseg.models.model_file import FILE_NAME, load_model, model_path, save_model
+from boxseg.models.semantic_module import SELECTION_METRIC
+from boxseg.ops.devices import resolve_device
+from boxseg.workflows.boundary_task import BoundaryTask
+from boxseg.workflows.data import PathLike, log
+from boxseg.workflows.fitting import drop_checkpoints, fit, step_count
+from boxseg.workflows.recipes import flatten, load_recipe
+from boxseg.workflows.semantic_task import SemanticTask
+from boxseg.workflows.splits import choose_images
+from boxseg.workflows.task import Job, Task
+from boxseg.workflows.team import join_team, on_devices
+from boxseg.workflows.tracking import Tracker
+
+_TASKS: dict[str, type[Task]] = {"semantic": SemanticTask, "boundary": BoundaryTask}
+_FREE_TO_CHANGE = ("rounds", "wandb.", "data.workers", "trainer.precision", "trainer.log_every_n_steps")
+"""Settings that may differ when a run is resumed."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    path: Path
+    rounds: list[dict[str, float]]
+    """The validation figures of each round's best checkpoint."""
+    chosen: int
+    """The round whose model is the run's, from 1."""
+    problems: tuple[Problem, ...]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        lines = [f"round {number}: {_in_words(figures)}" for number, figures in enumerate(self.rounds, 1)]
+        return "\n".join([*lines, f"{self.path / FILE_NAME}: the model of round {self.chosen}"])
+
+
+def _in_words(figures: dict[str, float]) -> str:
+    titles = {
+        SELECTION_METRIC: "mIoU against labels from the validation boxes",
+        "val/miou": "against true masks",
+    }
+    return (
+        ", ".join(f"{titles[key]} {100 * figures[key]:.1f}" for key in titles if key in figures)
+        or "not validated"
+    )
+
+
+def train(
+    data: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    config: PathLike = "default",
+    labels: PathLike | None = None,
+    rounds: int | None = None,
+    wandb: str | None = None,
+    split: str | None = None,
+    val_split: str | None = None,
+    val_data: PathLike | None = None,
+    init: PathLike | None = None,
+    true_masks: PathLike | float | None = None,
+    images: PathLike | None = None,
+    unannotated: str | None = None,
+    device: str | None = None,
+    devices: int = 1,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+) -> Trained:
+    """Train a model in the run folder `out`. The same call goes on with a run that was stopped.
+
+    `settings` overrides the recipe `config`, as in `{"trainer.max_steps": 100}`.
+    """
+    named = {"labels": labels, "rounds": rounds, "wandb.project": wandb, "true_masks": true_masks}
+    given = {
+        key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in named.items() if v is not None
+    }
+    recipe = load_recipe(os.fspath(config), {**(settings or {}), **given})
+    # Where a job runs is no part of what it computes.
+    trainer = dict(recipe.trainer)
+    count, accelerator, _ = (trainer.pop(key, None) for key in ("devices", "accelerator", "num_nodes"))
+    sources = [data] if isinstance(data, str | os.PathLike) else list(data)
+    if seed < 0:
+        raise BoxsegError(f"--seed must be 0 or more, not {seed}")
+    return _train(
+        (sources, split, val_split, val_data, images, unannotated),
+        Path(out),
+        replace(recipe, trainer=trainer),
+        Path(init) if init else None,
+        device or {"gpu": "cuda"}.get(accelerator, accelerator),
+        seed,
+        devices=devices if devices != 1 or count is None else count,
+    )
+
+
+@on_devices
+def _train(
+    selection: Any, out: Path, recipe: Recipe, init: Path | None, device: str | None, seed: int, devices: int
+) -> Trained:
+    team, run = join_team(device), RunFolder(out)
+    if recipe.data.batch_size % team.size:
+        raise BoxsegError(
+            f"data.batch_size ({recipe.data.batch_size}) is global, so it must be a multiple of the {team.size} devices"
+        )
+    training, validation = team.first(lambda: choose_images(*selection, settings=recipe.data, seed=seed))  # type: ignore[misc]
+    job = Job(recipe, training, validation, run, team, device, seed)
+    pl.seed_everything(seed, verbose=False)
+    task = _TASKS[recipe.task](job, init)
+    steps, tracker = step_count(recipe, sum(len(dataset.samples) for dataset in training)), Tracker()
+    with team.holding(claim(out, "run")), remembering():
+        state = team.first(lambda: _begin(job, task, init, steps))
+        figures: list[dict[str, float]] = state["rounds"][: recipe.rounds]
+        with team.holding(tracker.tracking(recipe, out, state["id"])):
+            for number in range(len(figures) + 1, recipe.rounds + 1):
+                tracker.offset = (number - 1) * steps
+                figures.append(_train_round(job, task, number, tracker))
+                team.first(lambda: run.update(rounds=figures))
+                log.info("round %d: %s", number, _in_words(figures[-1]))
+            chosen = 1 + max(range(len(figures)), key=lambda k: (figures[k].get(SELECTION_METRIC, 0), k))
+            team.first(lambda: _finish(job, chosen, tracker))
+    problems = tuple(
+        problem for dataset in filter(None, [*training, validation]) for problem in dataset.problems
+    )
+    return Trained(out, figures, chosen, problems)
+
+
+def _begin(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, Any]:
+    """Start the run's record, or check that the run being resumed is this one."""
+    recipe = json.loads(json.dumps(asdict(job.recipe)))
+    identity = {key: value for key, value in flatten(recipe).items() if not key.startswith(_FREE_TO_CHANGE)}
+    identity |= {
+        "seed": job.seed,
+        "init": init and file_digest(model_path(init)),
+        "images or boxes": digest(
+            [
+                (
+                    data.classes.names,
+                    [
+                        (s.name, s.path.stat().st_size, [(b.corners, b.label) for b in s.boxes])
+                        for s in data.samples
+                    ],
+                )
+                for data in filter(None, [*job.training, job.validation])
+            ]
+        ),
+        "labels": job.label_fingerprint(),
+    }
+    state: dict[str, Any] = {"id": uuid.uuid4().hex[:12], "rounds": []}
+    if job.run.exists() and (job.run.read()["rounds"] or (job.run.round(1) / "checkpoints").exists()):
+        state = job.run.read()
+        for key in sorted(identity.keys() | state["identity"].keys()):
+            if identity.get(key) != state["identity"].get(key):
+                raise BoxsegError(
+                    f"{job.run.path}: was begun with other {key} ({state['identity'].get(key)}); "
+                    "choose another --out, or delete it to start again"
+                )
+    write_text(job.run.path / "config.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
+    sources = [f"{data.source} ({data.selection}, {len(data.samples)} images)" for data in job.training]
+    return job.run.update(
+        **state | {"identity": identity, "steps": steps, "data": sources, "task": task.description["task"]}
+    )
+
+
+def _train_round(job: Job, task: Task, number: int, tracker: Tracker) -> dict[str, float]:
+    folder, recipe = job.run.round(number), job.recipe
+    module, datasets = task.prepare(number)
+    seed = job.seed + 1000 * (number - 1)
+    pl.seed_everything(seed + job.team.rank, verbose=False)
+    device = resolve_device(job.device)
+    checkpoint, figures = fit(
+        module, datasets, recipe, folder, task.description, job.team, device, seed, [tracker]
+    )
+
+    def keep() -> None:
+        save_model(folder / FILE_NAME, task.description, load_model(checkpoint, recipe.task)[1])
+        if tracker.run:
+            tracker.log_metrics(
+                {"round": number} | {f"best/{k}": v for k, v in figures.items()}, module.global_step - 1
+            )
+            task.show(folder, tracker, module.global_step - 1)
+
+    job.team.first(keep)
+    if number > 1:
+        job.team.first(lambda: drop_checkpoints(job.run.round(number - 1)))
+    return figures
+
+
+def _finish(job: Job, chosen: int, tracker: Tracker) -> None:
+    with atomic(job.run.path / FILE_NAME) as temporary:
+        temporary.write_bytes((job.run.round(chosen) / FILE_NAME).read_bytes())
+    job.run.update(chosen=chosen)
+    if tracker.run and job.recipe.wandb.artifact:
+        tracker.log_model(job.run.path / FILE_NAME)

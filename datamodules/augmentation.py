@@ -1,0 +1,28 @@
+"""Random zoom, crop, flip and colour for semantic training."""
+
+import os
+
+import cv2
+
+from boxseg.core.recipe import DataSettings
+
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # it would contact PyPI on import
+import albumentations as A  # noqa: E402
+
+_MEAN_COLOUR = (124, 116, 104)
+
+
+def training_transform(settings: DataSettings) -> A.Compose:
+    """Masks are interpolated by nearest neighbour, and padded with -1, which is ignore."""
+    steps = [A.HorizontalFlip()] if settings.flip else []
+    if size := settings.crop_size:
+        low, high = settings.scale
+        steps.insert(0, A.RandomScale((low - 1, high - 1), mask_interpolation=cv2.INTER_NEAREST_EXACT, p=1))
+        steps.append(
+            A.RandomCrop(
+                size, size, pad_if_needed=True, pad_position="random", fill=_MEAN_COLOUR, fill_mask=-1
+            )
+        )
+    if jitter := settings.colour_jitter:
+        steps.append(A.ColorJitter(jitter, jitter, jitter, jitter / 8, p=0.8))
+    return A.Compose(steps, mask_interpolation=cv2.INTER_NEAREST_EXACT)

@@ -1,0 +1,42 @@
+"""BSDS500: images that several people have divided into regions. It has no boxes."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxseg.core.images import list_files
+from boxseg.core.records import ClassMap
+from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split
+from boxseg.datamodules.formats.matlab import read_mat
+
+
+def recognises(path: Path) -> bool:
+    return (path / "groundTruth").is_dir() and (path / "images").is_dir()
+
+
+def splits(root: Path) -> dict[str, Path]:
+    found = {name: root / "images" / name for name in ("train", "val", "test")}
+    return {name: folder for name, folder in found.items() if folder.is_dir()}
+
+
+def read(root: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
+    """`trainval` joins the two splits."""
+    if split not in (None, "trainval", *splits(root)):
+        raise no_such_split(root, str(split), splits(root))
+    images = images or root / "images"
+    entries = []
+    for path in list_files(images):
+        inside = path.relative_to(images)
+        if split is None or inside.parts[0] in split:
+            truth = root / "groundTruth" / inside.with_suffix(".mat")
+            entries.append(Entry(path, str(truth), object_mask=truth))
+    return Listing(images, ClassMap((), ()), entries, f"{root}, but BSDS500 has none", split or "all images")
+
+
+def read_annotations(path: Path, kind: str) -> NDArray[np.int16]:
+    """(A, H, W): each annotator's `Segmentation` or `Boundaries`."""
+    people = read_mat(path, "groundTruth")[0]
+    return np.stack([person[kind] for person in (people if isinstance(people, list) else [people])]).astype(
+        np.int16
+    )

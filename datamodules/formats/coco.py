@@ -1,0 +1,108 @@
+"""COCO's JSON file of instances."""
+
+from pathlib import Path
+from typing import Any
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import read_json
+from boxseg.core.records import Box, ClassMap, Id
+from boxseg.datamodules.formats.finder import ImageFinder
+from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split, number, stated_shape
+
+
+def recognises(path: Path) -> bool:
+    return path.suffix.lower() == ".json" and path.is_file()
+
+
+def splits(path: Path) -> dict[str, Path]:
+    return {}
+
+
+def field(row: Any, key: str, *types: type) -> Any:
+    """A required member of a JSON object."""
+    value = row.get(key) if isinstance(row, dict) else None
+    if isinstance(value, float) and int in types and value.is_integer():
+        return int(value)
+    if not isinstance(value, types):
+        kinds = " or ".join(kind.__name__ for kind in types)
+        raise BoxsegError(
+            f'"{key}" is missing' if value is None else f'"{key}" must be {kinds}, not {str(value)[:40]!r}'
+        )
+    return value
+
+
+def read_box(row: dict[str, Any], label: int, id: Id | None) -> Box:
+    bbox = field(row, "bbox", list)
+    if len(bbox) != 4:
+        raise BoxsegError(f'"bbox" must be [x, y, width, height], not {len(bbox)} values')
+    x, y, w, h = (number(value, '"bbox"') for value in bbox)
+    return Box(
+        (x, y, x + w, y + h),
+        label,
+        id,
+        crowd=str(row.get("iscrowd")).lower() in ("1", "1.0", "true"),
+        difficult=row.get("difficult") == 1,
+        score=None if row.get("score") is None else number(row["score"], '"score"'),
+        bbox=[x, y, w, h] if str in map(type, bbox) else bbox,
+        truth=row.get("segmentation") or None,
+    )
+
+
+def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
+    if split is not None and split not in f"{path.parent.name}/{path.stem}":
+        raise no_such_split(path, split, ())
+    document = read_json(path)
+    try:
+        rows = field(document, "images", list)
+        names = [field(row, "file_name", str) for row in rows]
+        categories = (
+            field(document, "categories", list)
+            if document.get("annotations")
+            else document.get("categories") or []
+        )
+        annotations = field(document, "annotations", list) if document.get("annotations") else []
+        classes = ClassMap(
+            tuple(str(field(row, "name", str, int)).strip() for row in categories),
+            tuple(field(row, "id", int, str) for row in categories),
+        )
+    except (BoxsegError, TypeError) as error:
+        raise BoxsegError(f"{path}: not a COCO file of instances: {error}") from error
+    labels = {str(id): index for index, id in enumerate(classes.ids, 1)}
+    if len(labels) < len(classes.ids):
+        raise BoxsegError(f"{path}: two categories have the same id")
+    find = ImageFinder.among([images] if images else _usual_places(path), names, path)
+
+    entries: dict[str, Entry | None] = {}
+    for row, name in zip(rows, names, strict=True):
+        with problems.at(f"{path}, image {name}"):
+            id = field(row, "id", int, str)
+            if str(id) in entries:
+                raise BoxsegError(f"its id {id} is used twice")
+            entries[str(id)] = None  # stays so if the image is missing
+            shape = stated_shape(row.get("height"), row.get("width"))
+            entries[str(id)] = Entry(find(name), str(path), id=id, stated_shape=shape)
+
+    ids = [row.get("id") if isinstance(row, dict) else None for row in annotations]
+    if len({str(id) for id in ids if isinstance(id, int | str)}) < len(ids):
+        problems.add("note", path, "its annotation ids are missing or repeated, so they are numbered from 1")
+        ids = [None] * len(ids)
+    for position, (row, id) in enumerate(zip(annotations, ids, strict=True), 1):
+        with problems.at(f"{path}, annotation {position if id is None else id}"):
+            image, category = (str(field(row, key, int, str)) for key in ("image_id", "category_id"))
+            if image not in entries:
+                raise BoxsegError(f'its "image_id" {image} is not among the images')
+            if category not in labels:
+                raise BoxsegError(f'its "category_id" {category} is not among the categories')
+            if entry := entries[image]:
+                entry.boxes.append(read_box(row, labels[category], id))
+    return Listing(
+        find.root, classes, [entry for entry in entries.values() if entry], f'"annotations" of {path}'
+    )
+
+
+def _usual_places(path: Path) -> list[Path]:
+    split, here = path.stem.rpartition("_")[2], path.parent
+    places = [here / "images" / split, here / split, here / "images", here / "data", here]
+    if here.name.lower() == "annotations":
+        places += [here.parent / split, here.parent / "images" / split, here.parent / "images", here.parent]
+    return places

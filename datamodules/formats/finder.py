@@ -1,0 +1,72 @@
+"""Finding the image that an annotation names."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from boxseg.core.errors import BoxsegError, ImageError
+from boxseg.core.images import SUFFIXES, list_files
+
+
+def _key(name: str) -> str:
+    """A file name without image extension, case or Unicode normalisation."""
+    path = PurePosixPath(unicodedata.normalize("NFC", name).casefold())
+    return path.stem if path.suffix in SUFFIXES else path.name
+
+
+class ImageFinder:
+    """Finds images below `root`, also from paths written on another machine or without an extension."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @classmethod
+    def among(cls, roots: Sequence[Path], names: Sequence[str], source: Path) -> "ImageFinder":
+        """For the first of `roots` that holds the named images: at their exact paths, or else anywhere below."""
+        finders = [cls(root) for root in dict.fromkeys(roots) if root.is_dir()]
+        probes = names[:: max(1, len(names) // 50)]
+        for lookup in (cls._exact, cls._similar):
+            for finder in finders:
+                if not probes or any(lookup(finder, name) for name in probes):
+                    return finder
+        places = ", ".join(str(root) for root in dict.fromkeys(roots))
+        raise BoxsegError(
+            f"{source}: its images, such as {names[0] if names else 'any'}, are not in {places}; give --images DIR"
+        )
+
+    @cached_property
+    def files(self) -> list[Path]:
+        return list_files(self.root)
+
+    @cached_property
+    def _index(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for path in self.files:
+            index[_key(path.name)].append(path)
+        return index
+
+    def _exact(self, name: str) -> list[Path]:
+        path = os.path.normpath(self.root / name.replace("\\", "/"))
+        return [Path(path)] if os.path.isfile(path) else []  # noqa: PTH113 - Path raises on overlong names
+
+    def _similar(self, name: str) -> list[Path]:
+        """Files of that name whose folders do not contradict the path as written."""
+        written = PurePosixPath(name.replace("\\", "/").casefold())
+
+        def fits(path: Path) -> bool:
+            folders = [part.casefold() for part in path.relative_to(self.root).parent.parts]
+            return all(a == b for a, b in zip(folders[::-1], written.parent.parts[::-1], strict=False))
+
+        found = [path for path in self._index.get(_key(written.name), []) if fits(path)]
+        return [path for path in found if path.suffix.lower() == written.suffix] or found
+
+    def __call__(self, name: str) -> Path:
+        found = self._exact(name) or self._similar(name)
+        if not found:
+            raise ImageError(f"the image {name} is not in {self.root}")
+        if len(found) > 1:
+            raise BoxsegError(f"the image {name} could be {found[0]} or {found[1]}")
+        return found[0]

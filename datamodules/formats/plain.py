@@ -1,0 +1,25 @@
+"""An image or a folder of images, with no annotations."""
+
+from pathlib import Path
+
+from boxseg.core.images import SUFFIXES, list_files
+from boxseg.core.records import ClassMap
+from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split
+
+
+def recognises(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in SUFFIXES
+
+
+def splits(path: Path) -> dict[str, Path]:
+    return {}
+
+
+def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
+    if split is not None:
+        raise no_such_split(path, split, ())
+    root, files = (path, list_files(path)) if path.is_dir() else (path.parent, [path])
+    searched = f"{root}, as VOC's XML files and as YOLO's text files"
+    if named := sorted([*path.glob("*.csv"), *path.glob("*.json"), *path.glob("*/*.json")]):
+        searched += f"; to use a COCO or CSV file such as {named[0]}, give that file as the data"
+    return Listing(root, ClassMap((), ()), [Entry(file, str(file)) for file in files], searched)

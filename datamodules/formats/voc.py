@@ -1,0 +1,163 @@
+"""PASCAL VOC, and folders of XML files in its manner."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+from boxseg.core.errors import BoxsegError, ImageError
+from boxseg.core.files import read_bytes, read_lines
+from boxseg.core.images import list_files
+from boxseg.core.records import Box, class_key
+from boxseg.datamodules.formats.finder import ImageFinder
+from boxseg.datamodules.formats.listing import (
+    ClassNames,
+    Entry,
+    Listing,
+    Problems,
+    no_such_split,
+    number,
+    stated_shape,
+)
+
+VOC_CLASSES = tuple(
+    "aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person "  # noqa: SIM905
+    "pottedplant sheep sofa train tvmonitor".split()
+)
+
+
+def _subfolder(root: Path, *names: str) -> Path:
+    return next((root / name for name in names if (root / name).is_dir()), root)
+
+
+def _annotation_folder(root: Path) -> Path:
+    return _subfolder(root, "Annotations", "annotations")
+
+
+def recognises(path: Path) -> bool:
+    return path.is_dir() and (
+        (path / "JPEGImages").is_dir() or bool(list_files(_annotation_folder(path), {".xml"}))
+    )
+
+
+def splits(root: Path) -> dict[str, Path]:
+    """Split names to their list files or, as Roboflow exports them, their folders."""
+    found = {
+        name: root / name for name in ("train", "val", "valid", "test") if any((root / name).glob("*.xml"))
+    }
+    for group in ("Main", "Segmentation"):
+        for file in sorted((root / "ImageSets" / group).glob("[!.]*.txt")):
+            found[file.stem] = found[f"{group}/{file.stem}"] = file
+    return found
+
+
+def read(root: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
+    folder = _annotation_folder(root)
+    find = ImageFinder(images or _subfolder(root, "JPEGImages", "images", "Images"))
+    files = {
+        path.relative_to(folder).with_suffix("").as_posix(): path for path in list_files(folder, {".xml"})
+    }
+    names, selection = _select(root, split, list(files))
+    entries, written = [], []
+    for name in names:
+        with problems.at(files.get(name, selection)):
+            if name in files:
+                entry, classes = _entry(files[name], name, find)
+            else:
+                entry, classes = Entry(find(name), selection, annotated=False), []
+            entry.class_mask, entry.object_mask = (
+                path if (path := root / kind / f"{name}.png").is_file() else None
+                for kind in ("SegmentationClass", "SegmentationObject")
+            )
+            entries.append(entry)
+            written.append(classes)
+    lookup = _classes(root, [name for classes in written for name in classes], set(files) - set(names), files)
+    for entry, classes in zip(entries, written, strict=True):
+        with problems.at(entry.origin):
+            entry.boxes = [
+                replace(box, label=lookup[name]) for box, name in zip(entry.boxes, classes, strict=True)
+            ]
+    if split is None:
+        seen = {entry.path for entry in entries}
+        entries += [
+            Entry(path, str(folder), annotated=False)
+            for path in find.files
+            if path not in seen and not path.relative_to(find.root).parts[0].startswith("Segmentation")
+        ]
+    return Listing(find.root, lookup.classes, entries, str(folder / "*.xml"), selection)
+
+
+def _select(root: Path, split: str | None, names: list[str]) -> tuple[list[str], str]:
+    if split is None:
+        return names, "all images"
+    available = splits(root)
+    if split not in available:
+        raise no_such_split(root, split, (name for name in available if "/" not in name and "_" not in name))
+    source = available[split]
+    if source.is_dir():
+        return [name for name in names if name.startswith(f"{split}/")], split
+    # Main's lists for one class end each line with 1, 0 or -1; -1 means that the class is absent.
+    known = set(names)
+    rows = [
+        (line, "") if line in known else (*line.rsplit(maxsplit=1), "")[:2] for line in read_lines(source)
+    ]
+    chosen = [name if flag in ("", "0", "1") else f"{name} {flag}" for name, flag in rows if flag != "-1"]
+    chosen = [name if name in known or Path(name).stem not in known else Path(name).stem for name in chosen]
+    return list(dict.fromkeys(chosen)), source.relative_to(root).as_posix()
+
+
+def _parse(file: Path) -> ElementTree.Element:
+    try:
+        document = ElementTree.fromstring(read_bytes(file).lstrip(b" \t\r\n"))
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise BoxsegError(f"not valid XML: {error}") from error
+    for element in document.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if document.tag != "annotation":
+        raise BoxsegError(f"not a VOC annotation: it starts with <{document.tag}>, not <annotation>")
+    return document
+
+
+def _text(element: ElementTree.Element, tag: str) -> str:
+    return (element.findtext(tag) or "").strip()
+
+
+def _entry(file: Path, name: str, find: ImageFinder) -> tuple[Entry, list[str]]:
+    """The image's entry, and the class names of its boxes."""
+    document = _parse(file)
+    boxes, classes = [], []
+    for value, element in enumerate(document.iterfind(".//object"), 1):
+        if not _text(element, "name"):
+            raise BoxsegError(f"object {value} has no <name>")
+        x0, y0, x1, y1 = (
+            number(_text(element, f"bndbox/{tag}"), f"<{tag}> of object {value}")
+            for tag in ("xmin", "ymin", "xmax", "ymax")
+        )
+        # 1-based and inclusive: whichever corner is the near one loses 1.
+        corners = x0 - (x0 <= x1), y0 - (y0 <= y1), x1 - (x0 > x1), y1 - (y0 > y1)
+        boxes.append(
+            Box(corners, 0, difficult=_text(element, "difficult").lower() in ("1", "true"), truth=value)
+        )
+        classes.append(_text(element, "name"))
+    try:
+        path = find(name)
+    except ImageError:
+        path = find(_text(document, "filename") or name)
+    shape = stated_shape(_text(document, "size/height"), _text(document, "size/width"))
+    return Entry(path, str(file), boxes, stated_shape=shape), classes
+
+
+def _classes(root: Path, names: list[str], others: set[str], files: dict[str, Path]) -> ClassNames:
+    """CVAT's label map, VOC's 20 or the names in use: the same list whatever the split."""
+    if (root / "labelmap.txt").is_file():
+        declared = [line.rsplit(":", 3)[0] for line in read_lines(root / "labelmap.txt") if line[0] != "#"]
+        return ClassNames(declared[1:] if declared[:1] == ["background"] else declared, declared=True)
+    if set(names) != set(VOC_CLASSES):
+        for other in sorted(others):
+            with suppress(BoxsegError):  # a fault outside the split does not concern this job
+                names += filter(
+                    None, (_text(item, "name") for item in _parse(files[other]).iterfind(".//object"))
+                )
+    if {class_key(name) for name in names} <= set(VOC_CLASSES):
+        return ClassNames(VOC_CLASSES, declared=True)
+    return ClassNames(sorted(names), declared=False)

@@ -1,0 +1,212 @@
+"""YOLO: one text file for each image, with or without a `data.yaml`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from boxseg.core import limits
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import read_lines, read_text, read_yaml
+from boxseg.core.images import list_files
+from boxseg.core.records import Box, ClassMap
+from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split, number
+
+_YAML = (".yaml", ".yml")
+_SPLITS = ("train", "val", "valid", "test")
+_NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names", "images/classes.txt")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    root: Path
+    config: dict[str, Any]
+    file: Path
+    """The YAML file, or the folder where there is none."""
+
+
+def _config_file(path: Path) -> Path | None:
+    if path.is_file():
+        return path if path.suffix.lower() in _YAML else None
+    found = sorted(file for suffix in _YAML for file in path.glob(f"[!.]*{suffix}"))
+    usual = [file for file in found if file.stem in ("data", "dataset")]
+    return (usual or found)[0] if usual or len(found) == 1 else None
+
+
+def recognises(path: Path) -> bool:
+    if _config_file(path):
+        return True
+    if not path.is_dir():
+        return False
+    marks = [path / "labels", *(path / name for name in _NAME_FILES), *(path / s / "labels" for s in _SPLITS)]
+    return any(mark.exists() for mark in marks) or any(
+        _label_file(image).is_file() for image in list_files(path)
+    )
+
+
+def _layout(path: Path) -> _Layout:
+    file = _config_file(path)
+    if file is None:
+        return _Layout(path, {}, path)
+    config = read_yaml(file)
+    if not isinstance(config, dict) or not any(key in config for key in ("names", *_SPLITS)):
+        raise BoxsegError(f"{file}: not a YOLO data file: it has no `names`, `train` or `val`")
+    # `path` often belongs to another machine, and then the data lies beside the file.
+    stated = file.parent / str(config.get("path", "")).replace("\\", "/")
+    return _Layout(Path(os.path.normpath(stated)) if stated.is_dir() else file.parent, config, file)
+
+
+def _locate(layout: _Layout, written: str, base: Path) -> Path:
+    """The longest tail of a written path that exists: Roboflow writes `../train/images` for `train/images`."""
+    path = Path(written.replace("\\", "/"))
+    tails = [Path(*path.parts[start:]) for start in range(1, len(path.parts))]
+    options = [*tails[:1] * (path.parts[:1] == ("..",)), path, *tails]
+    candidates = (root / option for option in options for root in (base, layout.root))
+    return Path(os.path.normpath(next((each for each in candidates if each.exists()), base / path)))
+
+
+def _sources(layout: _Layout) -> dict[str, list[Path]]:
+    """Split names to their image folders or list files."""
+    found = {}
+    for split in _SPLITS:
+        stated = layout.config.get(split)
+        if stated and stated not in ("null", "~"):
+            items = stated if isinstance(stated, list) else [stated]
+            found[split] = [_locate(layout, str(item), layout.root) for item in items]
+    for split in () if found else _SPLITS:
+        for folder in (layout.root / "images" / split, layout.root / split / "images"):
+            if folder.is_dir():
+                found[split] = [folder]
+    return found
+
+
+def splits(path: Path) -> dict[str, Path]:
+    return {name: sources[0] for name, sources in _sources(_layout(path)).items()}
+
+
+def _label_file(image: Path) -> Path:
+    """Beside the image, unless the last `images` in its path has a `labels` twin."""
+    parts, beside = image.parts, image.with_suffix(".txt")
+    if "images" not in parts[:-1]:
+        return beside
+    at = len(parts) - 1 - parts[::-1].index("images")
+    twin = Path(*parts[:at], "labels", *parts[at + 1 :]).with_suffix(".txt")
+    return beside if beside.is_file() and not twin.is_file() else twin
+
+
+def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
+    layout = _layout(path)
+    sources = _sources(layout)
+    if split is not None and split not in sources:
+        raise no_such_split(layout.file, split, sources)
+    sources = sources or {"": [layout.root / "images" if (layout.root / "images").is_dir() else layout.root]}
+    everything = [source for items in sources.values() for source in items]
+    root = Path(os.path.commonpath([layout.root if item.suffix == ".txt" else item for item in everything]))
+
+    files: dict[Path, Path] = {}  # image to label file
+    for source in dict.fromkeys(everything if split is None else sources[split]):
+        if source.is_file():
+            listed = [_locate(layout, line, source.parent) for line in read_lines(source)]
+        elif images:
+            moved = images / source.relative_to(root)
+            listed = [source / file.relative_to(moved) for file in list_files(moved)]
+        elif source.is_dir():
+            listed = list_files(source)
+        else:
+            severity = "note" if split is None and any(item.exists() for item in everything) else "error"
+            problems.add(
+                severity, layout.file, f"it names {source}, which does not exist; --images DIR overrides it"
+            )  # type: ignore[arg-type]
+            continue
+        for image in listed:
+            label = _label_file(image)
+            if images and not label.is_file() and image.is_relative_to(layout.root):
+                label = layout.root / "labels" / image.relative_to(root).with_suffix(".txt")
+            files[images / os.path.relpath(image, root) if images else image] = label
+        if source.is_dir() and not images:
+            _report_orphans(_label_file(source / "any").parent, set(files.values()), problems)
+
+    names = _names(layout)
+    labels = {id: index for index, id in enumerate(names, 1)}
+    entries = []
+    for image, label in files.items():
+        entry = Entry(image, str(label), relative=True, annotated=label.is_file())
+        with problems.at(label):
+            for line, text in enumerate(read_text(label).splitlines() if entry.annotated else (), 1):
+                with problems.at(f"{label}, line {line}"):
+                    if row := text.partition("#")[0].split():
+                        entry.boxes.append(_box(row, labels, layout.config))
+        entries.append(entry)
+    if not names:
+        names = {id: str(id) for id in range(max((b.label for e in entries for b in e.boxes), default=0))}
+    searched = ", ".join(sorted({str(label.parent) for label in files.values()})[:3]) or str(root)
+    classes = ClassMap(tuple(names.values()), tuple(names))
+    return Listing(images or root, classes, entries, searched, split or "all images")
+
+
+def _report_orphans(folder: Path, used: set[Path], problems: Problems) -> None:
+    for file in list_files(folder, {".txt"}) if "labels" in folder.parts else ():
+        if file not in used and file.name != "classes.txt":
+            problems.add("image skipped", file, "there is no image for this label file")
+
+
+def _names(layout: _Layout) -> dict[int, str]:
+    names = layout.config.get("names")
+    if not names:
+        file = next((layout.root / name for name in _NAME_FILES if (layout.root / name).is_file()), None)
+        names = [line.strip() for line in read_text(file).rstrip().splitlines()] if file else []
+    if isinstance(names, list):
+        names = {str(id): name for id, name in enumerate(names)}
+    if not isinstance(names, dict) or not all(
+        id.isdecimal() and isinstance(n, str) for id, n in names.items()
+    ):
+        raise BoxsegError(f"{layout.file}: `names` must be a list of names, or a map from numbers to names")
+    return dict(sorted((int(id), name.strip()) for id, name in names.items()))
+
+
+def _box(row: list[str], labels: dict[int, int], config: dict[str, Any]) -> Box:
+    """A box row, with or without a score or keypoints, or a polygon row (which a rotated box also is)."""
+    id, *values = (number(text.replace(",", "."), f"column {k}") for k, text in enumerate(row, 1))
+    if not id.is_integer() or not 0 <= id < limits.CLASSES or (labels and id not in labels):
+        raise BoxsegError(f"the class {row[0]} is not among the data set's class numbers")
+    label = labels[int(id)] if labels else int(id) + 1
+    if len(values) < 4:
+        raise BoxsegError(f"has {len(row)} columns; a box is `class x_centre y_centre width height`")
+    if "kpt_shape" in config:
+        values = values[:4]
+    elif _looks_like_pose(values):
+        raise BoxsegError("looks like a pose row (a box, then keypoints); declare `kpt_shape` in data.yaml")
+    score = values.pop() if len(values) % 2 else None
+    if max(values) > 2:
+        raise BoxsegError(
+            f"has the value {max(values):g}; YOLO's coordinates are shares of the image, 0 to 1"
+        )
+    if score is not None and not 0 <= score <= 1:
+        raise BoxsegError(
+            f"ends with {score:g}, which is no score; rotated boxes must be given by their corners"
+        )
+    if len(values) == 4:
+        x, y, w, h = values
+        return Box((x - w / 2, y - h / 2, x + w / 2, y + h / 2), label, score=score)
+    xs, ys = values[::2], values[1::2]
+    return Box((min(xs), min(ys), max(xs), max(ys)), label, score=score, truth=[values])
+
+
+def _looks_like_pose(values: list[float]) -> bool:
+    """Keypoints are triples that end in a visibility flag, or pairs that all lie in the leading box."""
+    (x, y, w, h), points = values[:4], values[4:]
+    if len(points) >= 3 and len(points) % 3 == 0 and set(points[2::3]) <= {0, 1, 2}:
+        return len(points) % 2 == 1 or 2 in points[2::3] or len(points) > 6
+    if (
+        len(points) < 2
+        or len(points) % 2
+        or not (w / 2 <= min(x, 1 - x) + 0.01 and h / 2 <= min(y, 1 - y) + 0.01)
+    ):
+        return False
+    pairs = [pair for pair in zip(points[::2], points[1::2], strict=True) if pair != (0, 0)]
+    if not pairs or not all(abs(px - x) <= w / 2 and abs(py - y) <= h / 2 for px, py in pairs):
+        return False
+    # Read as a polygon, (w, h) would be a vertex. In a real polygon it lies near the others.
+    xs, ys = zip((x, y), *pairs, strict=True)
+    reach = max(max(xs) - min(xs), max(ys) - min(ys))
+    return max(min(xs) - w, w - max(xs), min(ys) - h, h - max(ys)) > reach / 2 and len(points) > 4

@@ -1,0 +1,73 @@
+"""Images with class maps, for training and for validation."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from boxseg.core.images import read_image, resize_image
+from boxseg.core.masks import ClassImage
+from boxseg.core.recipe import DataSettings, NetworkSettings
+from boxseg.core.records import Pixels, Sample
+from boxseg.datamodules.augmentation import training_transform
+
+
+@dataclass(frozen=True)
+class Target:
+    """A class map on disk, read in the model's indices with -1 for ignore."""
+
+    read: Callable[[], ClassImage]
+    table: NDArray[np.int32]
+    path: Path
+
+    def __call__(self) -> NDArray[np.int32]:
+        return np.asarray(self.table[self.read()])
+
+
+def _network_input(sample: Sample, network: NetworkSettings) -> Pixels:
+    return resize_image(read_image(sample.path, sample.upright), network.input_shape(sample.shape))
+
+
+class TrainingCrops:
+    """Maps (index, seed) to an augmented image (S, S, 3) and its target (S, S)."""
+
+    def __init__(
+        self, examples: Sequence[tuple[Sample, Target]], network: NetworkSettings, data: DataSettings
+    ) -> None:
+        self.examples, self.network, self.transform = examples, network, training_transform(data)
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __getitem__(self, key: tuple[int, int]) -> tuple[Pixels, NDArray[np.int32]]:
+        index, seed = key
+        sample, target = self.examples[index]
+        image = _network_input(sample, self.network)
+        mask = cv2.resize(target(), image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        self.transform.set_random_seed(seed)
+        result = self.transform(image=image, mask=mask)
+        return np.array(result["image"]), np.array(result["mask"])
+
+
+class ValidationImages:
+    """Whole images, each with its named targets at full size. An index past the end gives nothing."""
+
+    def __init__(
+        self, examples: Sequence[tuple[Sample, dict[str, Target]]], network: NetworkSettings
+    ) -> None:
+        self.examples, self.network = examples, network
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        if index >= len(self.examples):
+            return {}
+        sample, targets = self.examples[index]
+        return {"image": np.array(_network_input(sample, self.network))} | {
+            k: read() for k, read in targets.items()
+        }

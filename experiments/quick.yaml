@@ -1,0 +1,20 @@
+# DeepLabV3+ on ResNet-18, short enough for a laptop.
+model:
+  architecture: deeplabv3+
+  encoder: resnet18.a1_in1k
+  width: 128
+  rates: [3, 6, 9]
+  frozen: [conv1, bn1, layer1, layer2]
+  image_size: 448
+data:
+  batch_size: 8
+  crop_size: 256
+  scale: [0.6, 1.1]
+  validations: 2
+optimiser:
+  lr: 2e-3
+  encoder_lr: 2e-4
+predict:
+  flip: true
+trainer:
+  max_steps: 400

@@ -1,0 +1,78 @@
+"""The interface of a generator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from boxseg.core.masks import BoxMask, Window
+from boxseg.core.records import Boxes, Pixels
+from boxseg.labelgen.quality import with_quality
+
+
+@dataclass(frozen=True)
+class Options:
+    """What users choose on the command line. Each generator takes what concerns it."""
+
+    device: str | None = None
+    seed: int = 0
+    plain: bool = False
+    """Use the paper's method without boxseg's added terms."""
+    boundaries: Path | None = None
+    """Weights of a boundary network, or a folder of boundary maps."""
+
+
+@dataclass
+class Scene:
+    """One image with its boxes."""
+
+    image: Pixels
+    boxes: Boxes
+    name: str = "image"
+    shared: dict[str, Any] = field(default_factory=dict)
+    """What one generator has computed and another can use."""
+
+    @property
+    def windows(self) -> list[Window]:
+        return [Window.of(box, self.image.shape) for box in self.boxes]
+
+
+class Generator(ABC):
+    """Turns boxes into masks. A mask depends on its own image and box only; calls come from several threads."""
+
+    batch: int = 1
+    """The number of boxes that it prefers to get a multiple of."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    @abstractmethod
+    def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
+        """One mask for each box of each scene."""
+
+    def settings(self) -> dict[str, Any]:
+        """What the manifest records."""
+        return {}
+
+    def weights(self) -> str | None:
+        """A fingerprint of the weights in use."""
+        return None
+
+    def inputs(self, name: str) -> list[Path]:
+        """The files, other than the image itself, that the named image's masks depend on."""
+        return []
+
+
+class BoxwiseGenerator(Generator):
+    """A generator that takes one box at a time."""
+
+    @abstractmethod
+    def mask(self, scene: Scene, window: Window) -> BoxMask:
+        """Its `quality` is filled in afterwards."""
+
+    def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
+        return [
+            [with_quality(self.mask(scene, window), scene.image) for window in scene.windows]
+            for scene in scenes
+        ]

@@ -1,0 +1,64 @@
+"""Square crops in which every box has the same size, so that all boxes batch and cost the same."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from boxseg.core.images import resize_image
+from boxseg.core.masks import Window
+from boxseg.labelgen.base import Scene
+from boxseg.labelgen.boundaries import Boundaries
+from boxseg.ops.grabcut import BOX, Crops
+
+
+def stretch(image: NDArray[np.uint8], window: Window, margin: int) -> NDArray[np.uint8]:
+    """`window` stretched to `BOX` pixels, with `margin` pixels round it; the image's border is repeated."""
+    context = window.grown(margin / BOX, image.shape)
+    zoom = np.divide(BOX, window.shape)
+    reduced = np.maximum(1, np.rint(np.minimum(1, zoom) * context.shape)).astype(int)
+    source = resize_image(image[context.slices], (reduced[0], reduced[1]))
+    shrink = reduced / context.shape
+    step = shrink / zoom
+    top, left = (window.y0 - context.y0, window.x0 - context.x0) * shrink + (0.5 - margin) * step - 0.5
+    matrix = np.array([[step[1], 0, left], [0, step[0], top]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return np.asarray(
+        cv2.warpAffine(source, matrix, (BOX + 2 * margin,) * 2, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    )
+
+
+def _visible(shape: tuple[int, ...], window: Window, margin: int) -> NDArray[np.uint8]:
+    """1 where the crop shows the image."""
+    height, width = window.shape
+    top, bottom = (max(0, margin + round((y - window.y0) * BOX / height)) for y in (0, shape[0]))
+    left, right = (max(0, margin + round((x - window.x0) * BOX / width)) for x in (0, shape[1]))
+    visible = np.zeros((BOX + 2 * margin,) * 2, np.uint8)
+    visible[top:bottom, left:right] = 1
+    return visible
+
+
+def make_crops(
+    boxes: Sequence[tuple[Scene, Window]], boundaries: Boundaries, margin: int, batch: int
+) -> Crops:
+    """Always `batch` crops, the last one repeated: with one shape, a box's mask cannot depend on its company."""
+
+    def upload(arrays: list[NDArray[Any]]) -> torch.Tensor:
+        stacked = torch.from_numpy(np.stack(arrays)).to(boundaries.device)
+        return stacked[torch.arange(batch, device=stacked.device).clamp(max=len(arrays) - 1)]
+
+    images = upload([stretch(scene.image, window, margin) for scene, window in boxes])
+    visible = upload([_visible(scene.image.shape, window, margin) for scene, window in boxes])
+    given = [
+        stretch(whole, window, margin)
+        for scene, window in boxes
+        if (whole := boundaries.given_map(scene)) is not None
+    ]
+    output = boundaries(images)
+    boundary = upload(given)[:, None] / 255 if given else output.logits.float().sigmoid()
+    return Crops(
+        images.permute(0, 3, 1, 2) / 255, visible[:, None].float(), boundary, output.embedding.float()
+    )

@@ -1,0 +1,70 @@
+"""`grabcut+`: GrabCut with a learnt boundary term (Khoreva et al., section 3.2.1)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from boxseg.core.masks import BoxMask, Window
+from boxseg.core.records import Pixels
+from boxseg.labelgen.base import Generator, Options, Scene
+from boxseg.labelgen.boundaries import Boundaries
+from boxseg.labelgen.crops import make_crops
+from boxseg.labelgen.ellipse import inscribed_ellipse
+from boxseg.ops.cut_quality import estimate_iou
+from boxseg.ops.grabcut import Crops, Energy, grabcut_plus
+from boxseg.ops.outline import full_resolution
+
+
+class GrabCutPlus(Generator):
+    margin = 32
+    """Pixels of the crop round the box."""
+    batches = {"cpu": 4, "cuda": 128}  # noqa: RUF012 - small enough for a core's cache; about one box for each multiprocessor
+
+    def __init__(self, options: Options, energy: Energy | None = None) -> None:
+        super().__init__(options)
+        self.energy = energy or (Energy().plain() if options.plain else Energy())
+        self.boundaries = Boundaries(options)
+        self.batch = self.batches[self.boundaries.device.type]
+
+    def settings(self) -> dict[str, Any]:
+        return {"energy": asdict(self.energy), "margin": self.margin}
+
+    def weights(self) -> str:
+        return self.boundaries.fingerprint
+
+    def inputs(self, name: str) -> list[Path]:
+        return self.boundaries.files(name)
+
+    def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
+        masks = self._masks([(scene, window) for scene in scenes for window in scene.windows])
+        return [list(islice(masks, len(scene.boxes))) for scene in scenes]
+
+    def _masks(self, boxes: list[tuple[Scene, Window]]) -> Iterator[BoxMask]:
+        for start in range(0, len(boxes), self.batch):
+            batch = boxes[start : start + self.batch]
+            with torch.inference_mode():
+                crops = make_crops(batch, self.boundaries, self.margin, self.batch)
+                level, score = self.solve(crops)
+                sides = [window.shape for _, window in batch] + [(1, 1)] * (self.batch - len(batch))
+                quality = estimate_iou(crops, level, score, level.new_tensor(sides)).tolist()
+                levels = (255 * level).round().byte().cpu().numpy()
+            for (scene, window), coarse, estimate in zip(batch, levels, quality, strict=False):
+                yield self.finish(coarse, scene.image[window.slices], window, estimate)
+
+    def solve(self, crops: Crops) -> tuple[Tensor, Tensor]:
+        """Each box's foreground level in 0..1 and its pixels' own scores, both (B, S, S)."""
+        level, score = grabcut_plus(crops, self.energy)
+        return level[:, 0], score[:, 0]
+
+    def finish(self, level: NDArray[np.uint8], pixels: Pixels, window: Window, quality: float) -> BoxMask:
+        foreground = full_resolution(level, pixels)
+        return BoxMask(
+            window, foreground if foreground.any() else inscribed_ellipse(window.shape), quality=quality
+        )

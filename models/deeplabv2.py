@@ -1,0 +1,32 @@
+"""DeepLabv2 (Chen et al., 2016): a dilated ResNet and a sum of atrous classifiers. The paper's table 3."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from boxseg.core.recipe import NetworkSettings
+from boxseg.models.body import Body
+from boxseg.models.pretrained import timm_model, timm_source
+
+
+class DeepLabV2(Body):
+    multiple = 8
+
+    def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None) -> None:
+        super().__init__(settings, classes)
+        load = settings.pretrained and blueprint is None
+        self.blueprint, _ = timm_source(blueprint or settings.encoder, load)
+        encoder: Any = timm_model(
+            settings.encoder if load else self.blueprint,
+            load,
+            features_only=True,
+            output_stride=8,
+            out_indices=[-1],
+        )
+        self.encoder, (width,) = encoder, encoder.feature_info.channels()
+        self.head = nn.ModuleList(nn.Conv2d(width, classes, 3, padding=r, dilation=r) for r in settings.rates)
+
+    def forward(self, images: Tensor) -> Tensor:
+        (features,) = self.encoder(images)
+        return torch.stack([head(features) for head in self.head]).sum(0)

@@ -1,0 +1,91 @@
+"""A trained model on disk: tensors and a JSON description. Loading one runs no code from it."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import atomic
+from boxseg.core.recipe import CrfSettings, NetworkSettings, PredictSettings
+from boxseg.core.records import ClassMap
+
+FORMAT_VERSION = 1
+FILE_NAME = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class SemanticModel:
+    """What a segmenter needs besides its weights."""
+
+    classes: ClassMap
+    network: NetworkSettings
+    blueprint: Any
+    predict: PredictSettings
+    crf: CrfSettings
+
+    def describe(self) -> dict[str, Any]:
+        return {"task": "semantic", **asdict(self)}
+
+    @classmethod
+    def described_by(cls, description: dict[str, Any]) -> "SemanticModel":
+        def fields(key: str) -> dict[str, Any]:
+            return {name: tuple(v) if isinstance(v, list) else v for name, v in description[key].items()}
+
+        return cls(
+            ClassMap(**fields("classes")),
+            NetworkSettings(**fields("network")),
+            description["blueprint"],
+            PredictSettings(**fields("predict")),
+            CrfSettings(**fields("crf")),
+        )
+
+
+def stamp(description: dict[str, Any]) -> str:
+    return json.dumps({"format_version": FORMAT_VERSION, **description})
+
+
+def save_model(path: Path, description: dict[str, Any], weights: dict[str, Tensor]) -> None:
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
+    with atomic(path) as temporary:
+        temporary.write_bytes(save(tensors, {"boxseg": stamp(description)}))
+
+
+def model_path(path: Path) -> Path:
+    """The file that a run's folder stands for, or the file itself."""
+    if path.is_dir() and not (path / FILE_NAME).is_file():
+        raise BoxsegError(f"{path}: has no {FILE_NAME}; if it is a run, finish it by running `train` again")
+    if not path.exists():
+        raise BoxsegError(f"{path}: no such run or model file")
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def load_model(path: Path, task: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The description and the weights in a run, a checkpoint or a safetensors file."""
+    path = model_path(path)
+    try:
+        if path.suffix == ".ckpt":
+            checkpoint = torch.load(path, "cpu", weights_only=True)
+            text, state = checkpoint["boxseg"], checkpoint["state_dict"]
+            weights = {
+                key.removeprefix("network."): value
+                for key, value in state.items()
+                if key.startswith("network.")
+            }
+        else:
+            with safe_open(path, "pt") as file:
+                text, weights = file.metadata()["boxseg"], {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+        description = json.loads(text)
+        version, found = description["format_version"], description["task"]
+    except Exception as error:  # torch.load raises many kinds
+        raise BoxsegError(f"{path}: not a boxseg model, or damaged ({type(error).__name__})") from error
+    if version > FORMAT_VERSION:
+        raise BoxsegError(f"{path}: has format version {version}; upgrade boxseg to load it")
+    if found != task:
+        raise BoxsegError(f"{path}: is a {found} model, but a {task} model is needed")
+    return description, weights
