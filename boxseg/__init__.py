@@ -10,14 +10,29 @@ from boxseg.core.errors import BoxsegError
 
 if TYPE_CHECKING:
     from boxseg.workflows.check import check
+    from boxseg.workflows.convert import convert
     from boxseg.workflows.demo import demo
+    from boxseg.workflows.download import download
     from boxseg.workflows.evaluate import evaluate
     from boxseg.workflows.label import label
     from boxseg.workflows.predict import predict
+    from boxseg.workflows.report import report
     from boxseg.workflows.segment import segment
     from boxseg.workflows.train import train
 
-__all__ = ["BoxsegError", "check", "demo", "evaluate", "label", "predict", "segment", "train"]
+__all__ = [
+    "BoxsegError",
+    "check",
+    "convert",
+    "demo",
+    "download",
+    "evaluate",
+    "label",
+    "predict",
+    "report",
+    "segment",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ import cv2
 from boxseg.core.recipe import DataSettings
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # it would contact PyPI on import
-import albumentations as A  # noqa: E402
+import albumentations as A
 
 _MEAN_COLOUR = (124, 116, 104)
 
@@ -19,9 +19,7 @@ def training_transform(settings: DataSettings) -> A.Compose:
         low, high = settings.scale
         steps.insert(0, A.RandomScale((low - 1, high - 1), mask_interpolation=cv2.INTER_NEAREST_EXACT, p=1))
         steps.append(
-            A.RandomCrop(
-                size, size, pad_if_needed=True, pad_position="random", fill=_MEAN_COLOUR, fill_mask=-1
-            )
+            A.RandomCrop(size, size, pad_if_needed=True, pad_position="random", fill=_MEAN_COLOUR, fill_mask=-1)
         )
     if jitter := settings.colour_jitter:
         steps.append(A.ColorJitter(jitter, jitter, jitter, jitter / 8, p=0.8))

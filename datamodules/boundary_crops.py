@@ -59,10 +59,7 @@ class BoundaryCrops:
         image = resize_image(image[rows, columns], shape)
         chosen = np.resize(rng.permutation(len(partitions)), _ANNOTATORS)
         regions = np.dstack(
-            [
-                cv2.resize(partitions[k, rows, columns], shape, interpolation=cv2.INTER_NEAREST_EXACT)
-                for k in chosen
-            ]
+            [cv2.resize(partitions[k, rows, columns], shape, interpolation=cv2.INTER_NEAREST_EXACT) for k in chosen]
         )
         if rng.random() < 0.5:
             image, regions = image[:, ::-1], regions[:, ::-1]

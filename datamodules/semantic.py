@@ -35,9 +35,7 @@ def _network_input(sample: Sample, network: NetworkSettings) -> Pixels:
 class TrainingCrops:
     """Maps (index, seed) to an augmented image (S, S, 3) and its target (S, S)."""
 
-    def __init__(
-        self, examples: Sequence[tuple[Sample, Target]], network: NetworkSettings, data: DataSettings
-    ) -> None:
+    def __init__(self, examples: Sequence[tuple[Sample, Target]], network: NetworkSettings, data: DataSettings) -> None:
         self.examples, self.network, self.transform = examples, network, training_transform(data)
 
     def __len__(self) -> int:
@@ -56,9 +54,7 @@ class TrainingCrops:
 class ValidationImages:
     """Whole images, each with its named targets at full size. An index past the end gives nothing."""
 
-    def __init__(
-        self, examples: Sequence[tuple[Sample, dict[str, Target]]], network: NetworkSettings
-    ) -> None:
+    def __init__(self, examples: Sequence[tuple[Sample, dict[str, Target]]], network: NetworkSettings) -> None:
         self.examples, self.network = examples, network
 
     def __len__(self) -> int:
@@ -68,6 +64,4 @@ class ValidationImages:
         if index >= len(self.examples):
             return {}
         sample, targets = self.examples[index]
-        return {"image": np.array(_network_input(sample, self.network))} | {
-            k: read() for k, read in targets.items()
-        }
+        return {"image": np.array(_network_input(sample, self.network))} | {k: read() for k, read in targets.items()}

@@ -7,6 +7,7 @@ import numpy as np
 from boxseg.core.errors import BoxsegError
 from boxseg.core.masks import ClassImage, Mask, Window, decode, read_class_image, read_indices
 from boxseg.core.records import Box, ClassMap, Sample
+from boxseg.datamodules.formats.sbd import read_struct
 
 
 def has_truth(sample: Sample) -> bool:
@@ -19,7 +20,8 @@ def has_truth(sample: Sample) -> bool:
 def true_objects(sample: Sample) -> tuple[Iterator[tuple[Box, Mask]], Mask | None]:
     """The boxes that have a true mask, each with it, and the void pixels."""
     if sample.object_mask:
-        indices = read_indices(sample.object_mask, sample.shape)
+        path = sample.object_mask
+        indices = read_struct(path)[0] if path.suffix == ".mat" else read_indices(path, sample.shape)
         return ((box, indices == box.truth) for box in sample.objects), indices == 255
     return ((box, _decode(sample, box)) for box in sample.objects if isinstance(box.truth, list | dict)), None
 
@@ -33,6 +35,8 @@ def _decode(sample: Sample, box: Box) -> Mask:
 
 def true_semantic(sample: Sample, classes: ClassMap) -> ClassImage:
     """The true class map. Where it is made from objects, crowds are ignore and the smaller box is in front."""
+    if sample.class_mask and sample.class_mask.suffix == ".mat":
+        return read_struct(sample.class_mask)[0].astype(classes.dtype)
     if sample.class_mask:
         return read_class_image(sample.class_mask, sample.shape, classes)
     semantic = np.zeros(sample.shape, classes.dtype)

@@ -12,6 +12,4 @@ if __name__ == "__main__":
     run, out = map(Path, sys.argv[1:])
     description, weights = load_model(run, "boundary")
     # Half precision halves the file. Variances can be too small for it, so vectors stay as they are.
-    save_model(
-        out, description, {key: value.half() if value.ndim > 1 else value for key, value in weights.items()}
-    )
+    save_model(out, description, {key: value.half() if value.ndim > 1 else value for key, value in weights.items()})

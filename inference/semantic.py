@@ -27,18 +27,14 @@ class SemanticPredictor:
             self.network = Segmenter(model.network, len(model.classes), model.blueprint)
             self.network.load_state_dict(weights)
         except (KeyError, RuntimeError, TypeError) as error:
-            raise BoxsegError(
-                f"{path}: its description and its weights do not fit together: {error}"
-            ) from error
+            raise BoxsegError(f"{path}: its description and its weights do not fit together: {error}") from error
         self.network.to(self.device).eval().requires_grad_(False)
         self.crf = model.crf if (model.predict.crf if crf is None else crf) else None
 
     @torch.inference_mode()
     def scores(self, image: Pixels) -> Tensor:
         """(classes, h, w) on the network's grid."""
-        pixels = torch.tensor(
-            resize_image(image, self.model.network.input_shape(image.shape)), device=self.device
-        )
+        pixels = torch.tensor(resize_image(image, self.model.network.input_shape(image.shape)), device=self.device)
         with fast_precision(self.device):
             scores = self.network.coarse(pixels[None])[0].float()
             if self.model.predict.flip:

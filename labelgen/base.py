@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from boxseg.core.files import PathLike
 from boxseg.core.masks import BoxMask, Window
 from boxseg.core.records import Boxes, Pixels
 from boxseg.labelgen.quality import with_quality
@@ -19,8 +20,14 @@ class Options:
     seed: int = 0
     plain: bool = False
     """Use the paper's method without boxseg's added terms."""
-    boundaries: Path | None = None
+    boundaries: PathLike | None = None
     """Weights of a boundary network, or a folder of boundary maps."""
+    model: PathLike | None = None
+    """For `sam`: a name on the hub, or a folder."""
+    proposals: PathLike | None = None
+    """For `mcg`: a folder of precomputed `.mat` files."""
+    leaves: str = "watershed"
+    """For `mcg`: the smallest regions of the hierarchy."""
 
 
 @dataclass
@@ -72,7 +79,4 @@ class BoxwiseGenerator(Generator):
         """Its `quality` is filled in afterwards."""
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        return [
-            [with_quality(self.mask(scene, window), scene.image) for window in scene.windows]
-            for scene in scenes
-        ]
+        return [[with_quality(self.mask(scene, window), scene.image) for window in scene.windows] for scene in scenes]

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import file_digest
-from boxseg.core.images import list_files, read_image
+from boxseg.core.images import list_files, read_image, resize_image
 from boxseg.labelgen.base import Options, Scene
-from boxseg.models.boundary_net import SHIPPED_WEIGHTS, BoundaryOutput, load_boundary_net
+from boxseg.models.boundary_net import SHIPPED_WEIGHTS, STRIDE, BoundaryOutput, load_boundary_net
 from boxseg.models.model_file import FILE_NAME, model_path
 from boxseg.ops.devices import fast_precision, resolve_device
 
@@ -31,9 +31,7 @@ class Boundaries:
     @cached_property
     def _maps(self) -> dict[str, Path]:
         assert self.folder
-        return {
-            path.relative_to(self.folder).with_suffix("").as_posix(): path for path in list_files(self.folder)
-        }
+        return {path.relative_to(self.folder).with_suffix("").as_posix(): path for path in list_files(self.folder)}
 
     def files(self, name: str) -> list[Path]:
         """The named image's boundary map, if the user gave maps."""
@@ -46,9 +44,7 @@ class Boundaries:
         for path in self.files(scene.name) if "boundary map" not in scene.shared else ():
             strength = read_image(path)[..., 0]
             if strength.shape != scene.image.shape[:2]:
-                raise BoxsegError(
-                    f"{path}: is {strength.shape[1]}×{strength.shape[0]}, which is not its image's size"
-                )
+                raise BoxsegError(f"{path}: is {strength.shape[1]}×{strength.shape[0]}, which is not its image's size")
             # Boundaries are the minority, also where they are drawn black on white.
             scene.shared["boundary map"] = 255 - strength if strength.mean() > 170 else strength
         return scene.shared.get("boundary map")
@@ -57,3 +53,13 @@ class Boundaries:
         with fast_precision(self.device, torch.float16):
             output: BoundaryOutput = self.network(images)
         return output
+
+    @torch.inference_mode()
+    def whole(self, scene: Scene, shape: tuple[int, int]) -> NDArray[np.float32]:
+        """The boundary strength in 0..1 of the whole image, seen at the height and width `shape`."""
+        if (given := self.given_map(scene)) is not None:
+            return resize_image(given, shape).astype(np.float32) / np.float32(255)
+        # Only at multiples of the network's stride do its five stages line up.
+        height, width = (max(1, round(side / STRIDE)) * STRIDE for side in shape)
+        image = torch.tensor(resize_image(scene.image, (height, width)), device=self.device)
+        return resize_image(self(image[None]).logits[0, 0].float().sigmoid().cpu().numpy(), shape)

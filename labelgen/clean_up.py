@@ -40,9 +40,7 @@ def relabel(
             boxed[window.slices] = True
         labels[~boxed] = 0
     small = [
-        w
-        for box, w in zip(objects, windows, strict=True)
-        if (labels[w.slices] == box.label).mean() < settings.min_area
+        w for box, w in zip(objects, windows, strict=True) if (labels[w.slices] == box.label).mean() < settings.min_area
     ]
     for window in small:  # step 2, cue C2
         labels[window.slices] = first[window.slices]
@@ -69,17 +67,13 @@ def _informed(
     """The scores of the classes `present`, with what the boxes and the first labels say added."""
     shape = shrunk(sample.shape, _GRID)
     scores = F.interpolate(scores[None], shape, mode="bilinear")[0].clone()
-    known = F.interpolate(
-        torch.tensor(first, device=scores.device).float()[None, None], shape, mode="nearest-exact"
-    )[0]
+    known = F.interpolate(torch.tensor(first, device=scores.device).float()[None, None], shape, mode="nearest-exact")[0]
     scores += settings.first_labels * (known == torch.tensor(present, device=scores.device)[:, None, None])
     if settings.box_classes:
         allowed = torch.zeros_like(scores, dtype=torch.bool)
         allowed[0] = True
         scale = np.tile(np.divide(shape, sample.shape)[::-1], 2)
         for box in sample.objects:
-            allowed[int(np.searchsorted(present, box.label))][
-                Window.of(box.corners * scale, shape).slices
-            ] = True
+            allowed[int(np.searchsorted(present, box.label))][Window.of(box.corners * scale, shape).slices] = True
         scores = torch.where(allowed, scores, scores[:1] - _EXCLUDED)
     return scores

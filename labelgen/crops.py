@@ -41,9 +41,7 @@ def _visible(shape: tuple[int, ...], window: Window, margin: int) -> NDArray[np.
     return visible
 
 
-def make_crops(
-    boxes: Sequence[tuple[Scene, Window]], boundaries: Boundaries, margin: int, batch: int
-) -> Crops:
+def make_crops(boxes: Sequence[tuple[Scene, Window]], boundaries: Boundaries, margin: int, batch: int) -> Crops:
     """Always `batch` crops, the last one repeated: with one shape, a box's mask cannot depend on its company."""
 
     def upload(arrays: list[NDArray[Any]]) -> torch.Tensor:
@@ -53,12 +51,8 @@ def make_crops(
     images = upload([stretch(scene.image, window, margin) for scene, window in boxes])
     visible = upload([_visible(scene.image.shape, window, margin) for scene, window in boxes])
     given = [
-        stretch(whole, window, margin)
-        for scene, window in boxes
-        if (whole := boundaries.given_map(scene)) is not None
+        stretch(whole, window, margin) for scene, window in boxes if (whole := boundaries.given_map(scene)) is not None
     ]
     output = boundaries(images)
     boundary = upload(given)[:, None] / 255 if given else output.logits.float().sigmoid()
-    return Crops(
-        images.permute(0, 3, 1, 2) / 255, visible[:, None].float(), boundary, output.embedding.float()
-    )
+    return Crops(images.permute(0, 3, 1, 2) / 255, visible[:, None].float(), boundary, output.embedding.float())

@@ -26,9 +26,7 @@ def opencv_grabcut(image: Pixels, window: Window, seed: int = 0) -> Mask:
         return np.zeros(window.shape, bool)
     cv2.setRNGSeed(seed)
     pixels = np.ascontiguousarray(image[context.slices])
-    cv2.grabCut(
-        pixels, state, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), ROUNDS, cv2.GC_INIT_WITH_MASK
-    )
+    cv2.grabCut(pixels, state, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), ROUNDS, cv2.GC_INIT_WITH_MASK)
     return np.asarray(state[inside] & 1, bool)
 
 

@@ -56,15 +56,13 @@ class GrabCutPlus(Generator):
                 quality = estimate_iou(crops, level, score, level.new_tensor(sides)).tolist()
                 levels = (255 * level).round().byte().cpu().numpy()
             for (scene, window), coarse, estimate in zip(batch, levels, quality, strict=False):
-                yield self.finish(coarse, scene.image[window.slices], window, estimate)
+                yield self.finish(coarse, scene.image, window, estimate)
 
     def solve(self, crops: Crops) -> tuple[Tensor, Tensor]:
         """Each box's foreground level in 0..1 and its pixels' own scores, both (B, S, S)."""
         level, score = grabcut_plus(crops, self.energy)
         return level[:, 0], score[:, 0]
 
-    def finish(self, level: NDArray[np.uint8], pixels: Pixels, window: Window, quality: float) -> BoxMask:
-        foreground = full_resolution(level, pixels)
-        return BoxMask(
-            window, foreground if foreground.any() else inscribed_ellipse(window.shape), quality=quality
-        )
+    def finish(self, level: NDArray[np.uint8], image: Pixels, window: Window, quality: float) -> BoxMask:
+        foreground = full_resolution(level, image, window)
+        return BoxMask(window, foreground if foreground.any() else inscribed_ellipse(window.shape), quality=quality)

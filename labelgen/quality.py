@@ -26,10 +26,9 @@ def with_quality(mask: BoxMask, image: Pixels) -> BoxMask:
     ring[mask.window.within(context).slices] = 0
     outside = whole[cv2.resize(ring, whole.shape, interpolation=cv2.INTER_NEAREST) > 0]
     within, around = (
-        np.bincount(bins.ravel(), minlength=_LEVELS**3) / max(1, bins.size) + 0.003
-        for bins in (inside, outside)
+        np.bincount(bins.ravel(), minlength=_LEVELS**3) / max(1, bins.size) + 0.003 for bins in (inside, outside)
     )
     odds = np.exp(1.2 - 2 * _RADII) * (within / around)[inside] ** (0.7 if outside.size else 0)
     likely = odds / (1 + odds)
-    chosen = cv2.resize(mask.foreground.view(np.uint8), (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
+    chosen = cv2.resize(mask.whole.view(np.uint8), (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
     return replace(mask, quality=float((likely * chosen).sum() / np.maximum(likely, chosen).sum()))

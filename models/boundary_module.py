@@ -73,9 +73,7 @@ class BoundaryModule(pl.LightningModule):
         cells = torch.randperm(height * width, device=embedding.device)[:_GROUPING_POINTS]
         rows, columns = cells // width, cells % width
         vectors = F.normalize(embedding[:, :, rows, columns], dim=1)
-        regions = F.interpolate(partitions.float(), (height, width), mode="nearest-exact")[
-            :, :, rows, columns
-        ]
+        regions = F.interpolate(partitions.float(), (height, width), mode="nearest-exact")[:, :, rows, columns]
         same = (regions[..., None] == regions[..., None, :]).float().mean(1)
         known = (regions >= 0).all(1).float()
         places = torch.stack([rows / height, columns / width], 1)

@@ -15,6 +15,8 @@ from boxseg.models.preprocessing import Normalise, resize
 
 _DECODER_WIDTHS = (16, 32, 48, 64, 64)
 EMBEDDING_WIDTH = 16
+STRIDE = 32
+"""An input's sides must be multiples of this."""
 SHIPPED_WEIGHTS = Path(str(files("boxseg.models.weights"))) / "boundary.safetensors"
 
 
@@ -48,9 +50,8 @@ class BoundaryNet(nn.Module):
         for level in reversed(range(len(self.mix))):
             coarser = resize(self.narrow[level](levels[0]), features[level].shape[2:])
             levels.insert(0, self.mix[level](F.relu(coarser + self.lateral[level](features[level]))))
-        height, width = images.shape[1:3]
         return BoundaryOutput(
-            logits=F.pixel_shuffle(self.fused(levels[0]), 2)[..., :height, :width],
+            logits=F.pixel_shuffle(self.fused(levels[0]), 2),
             sides=[side(level) for side, level in zip(self.side, levels[1:], strict=False)],
             embedding=self.embed[0](levels[1]) + resize(self.embed[1](levels[2]), levels[1].shape[2:]),
         )

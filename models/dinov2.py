@@ -54,9 +54,7 @@ class DinoDeepLab(Body):
         encoder: Any = self.encoder
         states = encoder(images, output_hidden_states=True).hidden_states
         patches = torch.cat([encoder.layernorm(states[max(k, -len(states))][:, 1:]) for k in _LAYERS], -1)
-        return patches.reshape(
-            len(images), images.shape[2] // self.multiple, images.shape[3] // self.multiple, -1
-        )
+        return patches.reshape(len(images), images.shape[2] // self.multiple, images.shape[3] // self.multiple, -1)
 
     def forward(self, images: Tensor) -> Tensor:
         features = self.dropout(recall(self.encoder, self._encode, images).permute(0, 3, 1, 2)) / 4

@@ -31,9 +31,7 @@ def recall(encoder: nn.Module, encode: Callable[[Tensor], Tensor], images: Tenso
         return encode(images)
     memo, features = _memos[-1], []
     for image in images:
-        key = hashlib.sha256(image.permute(1, 2, 0).contiguous().numpy()).digest() + bytes(
-            str(image.shape), "ascii"
-        )
+        key = hashlib.sha256(image.permute(1, 2, 0).contiguous().numpy()).digest() + bytes(str(image.shape), "ascii")
         if (known := memo.get(key)) is None:
             with torch.inference_mode(False), torch.no_grad():
                 known = encode(image[None]).half()

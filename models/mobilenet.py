@@ -56,9 +56,7 @@ class _Gate(nn.Module):
 
     def __init__(self, width: int, squeezed: int) -> None:
         super().__init__()
-        self.gate = nn.Sequential(
-            nn.Linear(width, squeezed), nn.ReLU(), nn.Linear(squeezed, width), nn.Hardsigmoid()
-        )
+        self.gate = nn.Sequential(nn.Linear(width, squeezed), nn.ReLU(), nn.Linear(squeezed, width), nn.Hardsigmoid())
 
     def forward(self, x: Tensor) -> Tensor:
         gate: Tensor = self.gate(x.mean((2, 3)))

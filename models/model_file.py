@@ -73,9 +73,7 @@ def load_model(path: Path, task: str) -> tuple[dict[str, Any], dict[str, Tensor]
             checkpoint = torch.load(path, "cpu", weights_only=True)
             text, state = checkpoint["boxseg"], checkpoint["state_dict"]
             weights = {
-                key.removeprefix("network."): value
-                for key, value in state.items()
-                if key.startswith("network.")
+                key.removeprefix("network."): value for key, value in state.items() if key.startswith("network.")
             }
         else:
             with safe_open(path, "pt") as file:

@@ -27,9 +27,7 @@ def configure(
 
     def factor(step: int) -> float:
         rise = (step + 1) / max(1.0, settings.warmup * steps)
-        fall = (
-            0.1 ** (step // settings.drop_every) if settings.drop_every else max(0.0, 1 - step / steps) ** 0.9
-        )
+        fall = 0.1 ** (step // settings.drop_every) if settings.drop_every else max(0.0, 1 - step / steps) ** 0.9
         return float(min(rise, fall))
 
     scheduler = torch.optim.lr_scheduler.LambdaLR(optimiser, factor)

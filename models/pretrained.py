@@ -64,7 +64,7 @@ def timm_model(name: str, pretrained: bool, **options: Any) -> nn.Module:
     return timm.create_model(architecture, pretrained=pretrained, **source, **options)
 
 
-def transformers_model(kind: Any, name: str) -> Any:
+def transformers_model(kind: Any, name: str, **options: Any) -> Any:
     """An instance of the transformers class `kind`, with every one of its weights loaded."""
     from transformers.utils import logging
 
@@ -72,7 +72,7 @@ def transformers_model(kind: Any, name: str) -> Any:
     logging.disable_progress_bar()
     folder = model_folder(name)
     try:
-        model, loaded = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+        model, loaded = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True, **options)
     except (OSError, RuntimeError, ValueError) as error:
         raise BoxsegError(f"{name}: cannot be loaded as {kind.__name__}: {error}") from error
     if missing := loaded["missing_keys"]:

@@ -48,9 +48,7 @@ class Segmenter(nn.Module):
             )
         module, name = ARCHITECTURES[settings.architecture].split(".")
         self.settings, self.normalise = settings, Normalise()
-        self.body: Body = getattr(import_module(f"boxseg.models.{module}"), name)(
-            settings, classes, blueprint
-        )
+        self.body: Body = getattr(import_module(f"boxseg.models.{module}"), name)(settings, classes, blueprint)
         _use_group_norm(self.body, spare=self.body.encoder if settings.pretrained else None)
         for path, parameter in self.body.encoder.named_parameters():
             if set(path.removeprefix("model.").split(".")[:1]) & set(settings.frozen):

@@ -45,14 +45,10 @@ class SemanticModule(pl.LightningModule):
     def validation_step(self, batch: dict[str, Tensor]) -> None:
         """One image with its targets at full size; an empty batch only keeps the ranks in step."""
         if batch:
-            predicted = best_classes(
-                self.network.coarse(batch["image"][None])[0].float(), batch["boxes"].shape
-            )
+            predicted = best_classes(self.network.coarse(batch["image"][None])[0].float(), batch["boxes"].shape)
             for counts, key in zip(self._counts, ("boxes", "truth"), strict=True):
                 if key in batch:
-                    counts += class_counts(
-                        predicted.cpu().numpy(), batch[key].cpu().numpy(), len(self.classes)
-                    )
+                    counts += class_counts(predicted.cpu().numpy(), batch[key].cpu().numpy(), len(self.classes))
 
     def on_validation_epoch_end(self) -> None:
         counts = self.trainer.strategy.reduce(torch.tensor(self._counts, device=self.device), reduce_op="sum")

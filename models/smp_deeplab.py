@@ -32,9 +32,7 @@ class DeepLabV3Plus(Body):
                 **source,
             )
         except (AssertionError, TypeError, ValueError) as error:
-            raise BoxsegError(
-                f"{settings.architecture} cannot be built on {settings.encoder}: {error!r}"
-            ) from error
+            raise BoxsegError(f"{settings.architecture} cannot be built on {settings.encoder}: {error!r}") from error
         self.encoder, self.decoder, self.head = network.encoder, network.decoder, network.segmentation_head
 
     def forward(self, images: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ def _share_or_file(text: str) -> float | str:
 _boolean.__name__ = "true/false"  # argparse's messages name the type
 _DATA = "a VOC or SBD folder, a COCO .json, a YOLO data.yaml or folder, or a .csv of boxes"
 
+# A trailing ? or ... only tells variants of one name apart.
 OPTIONS: dict[str, dict[str, Any]] = {
     "DATA": {"dest": "data", "help": _DATA},
     "DATA...": {"dest": "data", "nargs": "+", "help": f"{_DATA}; several are joined"},
@@ -27,6 +28,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "DIR": {"dest": "folder", "help": "a label folder"},
     "--out": {"metavar": "DIR", "required": True, "help": "the folder to write"},
     "--out?": {"metavar": "DIR", "help": "the folder to write (default: demo-output)"},
+    "--out??": {"metavar": "FILE", "help": "the page to write (default: DIR/report.html)"},
     "--split": {"metavar": "S", "help": "the split to use"},
     "--images": {"metavar": "DIR", "help": "where the images are, if not in the usual place"},
     "--device": {"help": "cpu, cuda or cuda:N (default: the best there is)"},
@@ -36,11 +38,23 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "help": "the number of GPUs, or of CPU processes (default: 1)",
     },
     "--seed": {"type": int, "help": "default: 0"},
-    "--method": {"metavar": "M", "help": "grabcut+ (default), box, ellipse or grabcut"},
+    "--method": {
+        "metavar": "M",
+        "help": "grabcut+ (default), box, box-i, ellipse, grabcut, grabcut+i, mcg, mg+, sam, or A,B for a consensus",
+    },
     "--boundaries": {
         "metavar": "PATH",
         "help": "a boundary network's run or weights, or a folder of boundary maps",
     },
+    "--model": {"help": "for sam: a name on the hub or a folder (default: facebook/sam2.1-hiera-tiny)"},
+    "--proposals": {"metavar": "DIR", "help": "for mcg: precomputed MCG .mat files"},
+    "--leaves": {
+        "choices": ["watershed", "slic", "seeds"],
+        "help": "for mcg: the hierarchy's smallest regions",
+    },
+    "--to": {"choices": ["coco", "yolo", "voc"], "required": True},
+    "--polygons": {"action": "store_true", "help": "for coco: polygons instead of run-length codes"},
+    "--pictures": {"metavar": "N", "type": int, "help": "the most pictures on the page (default: 6000)"},
     "--plain": {"action": "store_true", "help": "the paper's method without boxseg's added terms"},
     "--config": {"metavar": "NAME_OR_FILE", "help": "the recipe, such as default or quick"},
     "--labels": {"metavar": "L", "help": "a method, a label folder or ground-truth"},
@@ -67,7 +81,10 @@ _SELECT, _COMPUTE = "--split --images", "--device --devices --seed"
 COMMANDS = {
     "demo": ("run the whole pipeline on a few bundled photos", "--out? --device --devices --seed"),
     "check": ("list a data set's classes, counts and problems", f"DATA {_SELECT}"),
-    "label": ("turn boxes into masks", f"DATA --out --method --boundaries --plain {_SELECT} {_COMPUTE}"),
+    "label": (
+        "turn boxes into masks",
+        f"DATA --out --method --model --proposals --leaves --boundaries --plain {_SELECT} {_COMPUTE}",
+    ),
     "train": (
         "train a model; any setting of the recipe is an option too, such as --trainer.max_steps 100",
         "DATA... --out --config --labels --rounds --wandb --val-split --val-data --init --true-masks --unannotated "
@@ -75,4 +92,7 @@ COMMANDS = {
     ),
     "predict": ("write a trained model's masks", f"MODEL INPUT --out --crf {_SELECT} {_COMPUTE}"),
     "evaluate": ("score a label folder against true masks", f"DIR DATA --json {_SELECT}"),
+    "report": ("write an HTML page for a label folder or a run", "DIR --out?? --pictures --images"),
+    "convert": ("write a label folder as a data set for other tools", "DIR --to --out --polygons --images"),
+    "download": ("cache the weights that a recipe or a method needs", "--config --method --model"),
 }

@@ -23,9 +23,7 @@ _TOP_LEVEL_SETTINGS = (
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "boxseg", description="Masks and trained segmenters from bounding boxes."
-    )
+    parser = argparse.ArgumentParser("boxseg", description="Masks and trained segmenters from bounding boxes.")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, (purpose, options) in COMMANDS.items():
         command = commands.add_parser(
@@ -52,9 +50,7 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
         close = get_close_matches(
             unknown[0].partition("=")[0], COMMANDS[arguments.command][1].replace("?", "").split(), 1
         )
-        parser.error(
-            f"{arguments.command} does not take {unknown[0]}" + "".join(f"; did you mean {c}?" for c in close)
-        )
+        parser.error(f"{arguments.command} does not take {unknown[0]}" + "".join(f"; did you mean {c}?" for c in close))
     return vars(arguments) | ({"settings": settings} if settings else {})
 
 
@@ -78,11 +74,7 @@ def main(argv: Sequence[str]) -> int:
     if os.environ.get("RANK", "0") == "0":
         print(json.dumps(result.as_dict(), indent=1) if as_json else result)
     found = {problem.severity for problem in getattr(result, "problems", ())}
-    return (
-        2
-        if "error" in found
-        else int("image skipped" in found or (command == "check" and "box left out" in found))
-    )
+    return 2 if "error" in found else int("image skipped" in found or (command == "check" and "box left out" in found))
 
 
 def run() -> NoReturn:

@@ -12,6 +12,7 @@ from typing import Any
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError
 
+PathLike = str | os.PathLike[str]
 MARKER = ".boxseg"
 """The file that says which kind of output a folder holds."""
 
@@ -19,9 +20,7 @@ MARKER = ".boxseg"
 def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > limits.ANNOTATION_BYTES:
-            raise BoxsegError(
-                f"{path}: larger than the limit of {limits.ANNOTATION_BYTES >> 30} GiB; split it"
-            )
+            raise BoxsegError(f"{path}: larger than the limit of {limits.ANNOTATION_BYTES >> 30} GiB; split it")
         return path.read_bytes()
     except OSError as error:
         raise BoxsegError(f"{path}: {error.strerror}") from error

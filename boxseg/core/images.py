@@ -104,11 +104,7 @@ def as_rgb(values: NDArray[Any]) -> Pixels:
 
     White is the least of 1 (floats only) and 8, 10, 12, 14 or 16 bits that holds the brightest value.
     """
-    if (
-        values.ndim not in (2, 3)
-        or not values.size
-        or (values.ndim == 3 and values.shape[2] not in (1, 3, 4))
-    ):
+    if values.ndim not in (2, 3) or not values.size or (values.ndim == 3 and values.shape[2] not in (1, 3, 4)):
         raise ImageError(f"an image must be (H, W), (H, W, 3) or (H, W, 4), not {values.shape}")
     values = np.atleast_3d(values)[..., :3]
     if values.dtype != np.uint8:

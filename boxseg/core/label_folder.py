@@ -25,9 +25,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if not isinstance(manifest, dict) or not isinstance(manifest.get("format_version"), int):
         raise BoxsegError(f"{path}: not the manifest of a boxseg label folder")
     if manifest["format_version"] > FORMAT_VERSION:
-        raise BoxsegError(
-            f"{path}: has format version {manifest['format_version']}; upgrade boxseg to read it"
-        )
+        raise BoxsegError(f"{path}: has format version {manifest['format_version']}; upgrade boxseg to read it")
     return manifest
 
 
@@ -84,6 +82,16 @@ class LabelFolder:
         return samples
 
     @cached_property
+    def has_instances(self) -> bool:
+        return any(sample.objects for sample in self.samples.values())
+
+    def require_images(self) -> None:
+        if missing := [sample.path for sample in self.samples.values() if not sample.path.is_file()]:
+            raise BoxsegError(
+                f"{self.path}: {len(missing)} of its images are gone, such as {missing[0]}; --images DIR says where they are now"
+            )
+
+    @cached_property
     def _by_path(self) -> dict[Path, Sample]:
         return {sample.path.resolve(): sample for sample in self.samples.values()}
 
@@ -100,9 +108,9 @@ class LabelFolder:
     @staticmethod
     def mask(sample: Sample, box: Box) -> BoxMask:
         window, row = Window.of(box.corners, sample.shape), box.truth
-        foreground, unsure = (
+        foreground, unsure, guess = (
             decode(row[key], sample.shape)[window.slices].copy() if key in row else None
-            for key in ("segmentation", "ignore_mask")
+            for key in ("segmentation", "ignore_mask", "whole_mask")
         )
         assert foreground is not None
-        return BoxMask(window, foreground, unsure, row.get("quality"))
+        return BoxMask(window, foreground, unsure, row.get("quality"), guess)

@@ -99,8 +99,9 @@ class LabelWriter:
                 "segmentation": encode(mask.foreground, mask.window, sample.shape),
                 "quality": None if mask.quality is None else round(mask.quality, 4),
             }
-            if mask.unsure is not None:
-                row["ignore_mask"] = encode(mask.unsure, mask.window, sample.shape)
+            for key, extra in (("ignore_mask", mask.unsure), ("whole_mask", mask.guess)):
+                if extra is not None:
+                    row[key] = encode(extra, mask.window, sample.shape)
             rows.append(row)
         part = {"name": sample.name, "fingerprint": fingerprint, "png": file_digest(png), "masks": rows}
         write_json(self._part(sample.name), part)

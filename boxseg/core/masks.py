@@ -72,6 +72,15 @@ class BoxMask:
     unsure: Mask | None = None
     quality: float | None = None
     """Estimated IoU with the true mask."""
+    guess: Mask | None = None
+    """The best mask of the whole object, where `foreground` is only its sure part."""
+
+    @property
+    def whole(self) -> Mask:
+        """The object as a format with no ignore should get it."""
+        if self.guess is not None:
+            return self.guess
+        return self.foreground if self.unsure is None else self.foreground | self.unsure
 
     def full(self, shape: tuple[int, ...]) -> Mask:
         """The foreground at the image's size."""
@@ -158,9 +167,7 @@ def read_indices(path: Path, shape: tuple[int, int]) -> NDArray[Any]:
     if indices.ndim != 2:
         raise BoxsegError(f"{path}: holds colours; a mask must be a palette or grey PNG of indices")
     if indices.shape != shape:
-        raise BoxsegError(
-            f"{path}: is {indices.shape[1]}×{indices.shape[0]}, but its image is {shape[1]}×{shape[0]}"
-        )
+        raise BoxsegError(f"{path}: is {indices.shape[1]}×{indices.shape[0]}, but its image is {shape[1]}×{shape[0]}")
     return indices
 
 

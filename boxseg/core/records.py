@@ -177,6 +177,4 @@ class Dataset:
 
     def require_boxes(self) -> None:
         if not any(sample.objects for sample in self.samples):
-            raise BoxsegError(
-                f"{self.source}: found no usable box; labels were looked for in {self.searched}"
-            )
+            raise BoxsegError(f"{self.source}: found no usable box; labels were looked for in {self.searched}")

@@ -32,9 +32,7 @@ class RunFolder:
         if not isinstance(state, dict) or not isinstance(state.get("format_version"), int):
             raise BoxsegError(f"{self._file}: not the record of a boxseg run")
         if state["format_version"] > FORMAT_VERSION:
-            raise BoxsegError(
-                f"{self._file}: has format version {state['format_version']}; upgrade boxseg to read it"
-            )
+            raise BoxsegError(f"{self._file}: has format version {state['format_version']}; upgrade boxseg to read it")
         return state
 
     def update(self, **changes: Any) -> dict[str, Any]:

@@ -14,9 +14,7 @@ def class_counts(predicted: NDArray[Any], true: NDArray[Any], classes: int) -> N
     scored = (true >= 0) & (true < classes)
     predicted, true = predicted[scored], true[scored]
     answered = predicted[(predicted >= 0) & (predicted < classes)]
-    return np.stack(
-        [np.bincount(values, minlength=classes) for values in (true[predicted == true], answered, true)]
-    )
+    return np.stack([np.bincount(values, minlength=classes) for values in (true[predicted == true], answered, true)])
 
 
 def class_ious(counts: NDArray[np.int64]) -> NDArray[np.float64]:

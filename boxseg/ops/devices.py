@@ -18,9 +18,7 @@ def resolve_device(name: str | None) -> torch.device:
         return torch.device("cpu")
     index = (torch.device(str(name)).index or 0) + int(os.environ.get("LOCAL_RANK", 0))
     if index >= torch.cuda.device_count():
-        raise BoxsegError(
-            f"there is no GPU {index}: torch sees {torch.cuda.device_count()}; try --device cpu"
-        )
+        raise BoxsegError(f"there is no GPU {index}: torch sees {torch.cuda.device_count()}; try --device cpu")
     return torch.device("cuda", index)
 
 

@@ -48,9 +48,9 @@ class Energy:
     """A vote falls by e over this distance."""
     vote_prior: float = 0.006
     """Votes that each side has to begin with."""
-    shape: float = 0.33
+    shape: float = 0.46
     """Cost of foreground at the box's inscribed ellipse, over that at the centre."""
-    shape_doubt: float = 0.4
+    shape_doubt: float = 0.27
     """Added to `shape` as far as colour cannot tell the object from its ring."""
     tightness: float = 0.55
     """Share of the best score of a pixel's row and column that is taken off, as each holds some of the object."""
@@ -81,6 +81,17 @@ class Crops(NamedTuple):
     """(B, 1, T, T) in 0..1."""
     embedding: Tensor
     """(B, C, T/4, T/4)."""
+
+
+class Runs(NamedTuple):
+    """How the P runs on each crop differ. The crop's own box is 0, 0, 1, 1."""
+
+    boxes: Tensor
+    """(P, 4) corners."""
+    rings: Tensor
+    """(P, 4) corners of the outer edge of the background sample."""
+    biases: Tensor
+    """(P,) added to the energy's."""
 
 
 class Solution(NamedTuple):
@@ -122,9 +133,7 @@ def boundary_term(crops: Crops, energy: Energy, cell: int) -> Tensor:
     boundary, visible = (box_part(maps, 1, cell) for maps in (crops.boundary, crops.visible))
     boundary = boundary / (boundary.amax((2, 3), keepdim=True) + energy.boundary_floor)
     strength = F.adaptive_max_pool2d(boundary, framed // cell)[:, 0] if cell > 1 else boundary[:, 0]
-    ease = (strength * (-0.5 / energy.boundary_scale)).exp() * visible[
-        :, 0, cell // 2 :: cell, cell // 2 :: cell
-    ]
+    ease = (strength * (-0.5 / energy.boundary_scale)).exp() * visible[:, 0, cell // 2 :: cell, cell // 2 :: cell]
     lengths = ease.new_tensor([(dy * dy + dx * dx) ** -0.5 for dy, dx in NEIGHBOURS])[:, None, None]
     return neighbour_values(ease).mul_(ease[:, None]).mul_(lengths * energy.boundary / cell)
 
@@ -142,8 +151,7 @@ def affinities(embedding: Tensor, energy: Energy) -> Tensor:
     places = torch.stack(torch.meshgrid(ticks, ticks, indexing="ij"))
     distance = torch.cdist(F.avg_pool2d(places, _ANCHOR).flatten(1).T, box_part(places, CELL).flatten(1).T)
     voters, cells = (
-        F.normalize(e.flatten(2), dim=1)
-        for e in (F.avg_pool2d(embedding, _ANCHOR), box_part(embedding, CELL))
+        F.normalize(e.flatten(2), dim=1) for e in (F.avg_pool2d(embedding, _ANCHOR), box_part(embedding, CELL))
     )
     base = distance / -energy.vote_reach - energy.vote_sharpness
     return torch.baddbmm(base, voters.mT, cells, alpha=energy.vote_sharpness).exp_()
@@ -151,17 +159,14 @@ def affinities(embedding: Tensor, energy: Energy) -> Tensor:
 
 def vote_term(affinity: Tensor, sides: Tensor, energy: Energy) -> Tensor:
     """(B, P, cells of the box) log-odds among like regions. `sides` is foreground, then background."""
-    votes = (
-        (F.avg_pool2d(sides, _ANCHOR).flatten(2) @ affinity + energy.vote_prior).log().unflatten(1, (2, -1))
-    )
+    votes = (F.avg_pool2d(sides, _ANCHOR).flatten(2) @ affinity + energy.vote_prior).log().unflatten(1, (2, -1))
     return votes[:, 0] - votes[:, 1]
 
 
-def box_terms(score: Tensor, colour: Tensor, boxes: Tensor, energy: Energy) -> Tensor:
+def box_terms(score: Tensor, clarity: Tensor, boxes: Tensor, energy: Energy) -> Tensor:
     """Adds what a box says: its object is round, touches all four sides and fills a fair part of it."""
     x, y = _offsets(boxes, score.shape[-1], CELL)
-    doubt = 1 - (colour / 2).tanh().square().mean((2, 3), keepdim=True)
-    score = score - (energy.shape + energy.shape_doubt * doubt) * (x * x + y * y - 0.75)
+    score = score - (energy.shape + energy.shape_doubt * (1 - clarity)) * (x * x + y * y - 0.75)
     best = (score.amax(2, keepdim=True) + score.amax(3, keepdim=True)) / 2
     score = score - energy.tightness * (best - 2)
     return score - energy.area * (score.sigmoid().mean((2, 3), keepdim=True) - 0.6)
@@ -169,27 +174,16 @@ def box_terms(score: Tensor, colour: Tensor, boxes: Tensor, energy: Energy) -> T
 
 def _cut(score: Tensor, weight: Tensor, boxes: Tensor, steps: int, start: Cut | None) -> Cut:
     side = score.shape[-1]
-    cost = F.pad(
-        torch.where(_covers(boxes, side, BOX // side) > 0, -score, _FORBIDDEN), (1,) * 4, value=_FORBIDDEN
-    )
-    return min_cut(
-        cost.flatten(0, 1), weight.repeat_interleave(len(boxes), 0), steps, start, balance=side / 96
-    )
+    cost = F.pad(torch.where(_covers(boxes, side, BOX // side) > 0, -score, _FORBIDDEN), (1,) * 4, value=_FORBIDDEN)
+    return min_cut(cost.flatten(0, 1), weight.repeat_interleave(len(boxes), 0), steps, start, balance=side / 96)
 
 
-def grabcut_plus(
-    crops: Crops, energy: Energy, boxes: Tensor | None = None, rings: Tensor | None = None, cell: int = 2
-) -> Solution:
-    """Segment each crop.
-
-    Args:
-        boxes: (P, 4) corners of each run's box, where the crop's own box is 0, 0, 1, 1. By default, that one.
-        rings: (P, 4), the same for the outer edge of each run's background. By default, the crop's edge.
-        cell: Pixels in a cell of the last cut.
-    """
-    boxes = crops.colours.new_tensor([[0, 0, 1, 1]]) if boxes is None else boxes
+def grabcut_plus(crops: Crops, energy: Energy, variants: Runs | None = None, cell: int = 2) -> Solution:
+    """Segment each crop, once or in several runs. `cell` is the number of pixels in a cell of the last cut."""
+    new = crops.colours.new_tensor
+    boxes, rings, biases = variants or Runs(new([[0, 0, 1, 1]]), new([[-9, -9, 9, 9]]), new([0]))
     count, side, runs, cells = len(crops.colours), crops.colours.shape[-1] // CELL, len(boxes), BOX // CELL
-    known = F.avg_pool2d(crops.visible, CELL) * (1 if rings is None else _covers(rings, side, CELL))
+    known = F.avg_pool2d(crops.visible, CELL) * _covers(rings, side, CELL)
     foreground = _covers(boxes, side, CELL).repeat(count, 1, 1, 1)
     terms = mixtures.monomials(_scaled(crops.colours, side).flatten(2) - 0.5)
     box_colours = box_part(terms.unflatten(2, (side, side)), CELL).flatten(2)
@@ -206,10 +200,13 @@ def grabcut_plus(
             shares = mixtures.log_densities(sample, coefficients).softmax(2)
         coefficients = mixtures.fit(sample, shares * members[:, :, None], energy.noise)
         colour = colour_term(box_colours, coefficients, energy).view(count, runs, cells, cells)
+        clarity = (colour / energy.colour_cap).square().mean((2, 3), keepdim=True)
         score = energy.colour * colour
         if affinity is not None:
             score = score + energy.vote * vote_term(affinity, sides, energy).view_as(score)
-        score = box_terms(score, colour, boxes, energy) + (energy.bias if round else energy.first_bias)
+        score = box_terms(score, clarity, boxes, energy) + (
+            biases[:, None, None] + (energy.bias if round else energy.first_bias)
+        )
         if round < energy.rounds:
             cut = _cut(score, weight, boxes, energy.steps, cut)
             level = cut.level[:, 1:-1, 1:-1].unflatten(0, (count, runs))
@@ -223,7 +220,5 @@ def grabcut_plus(
     score = _scaled(score - energy.colour * colour, fine) + energy.colour * detail
     weight = boundary_term(crops, energy, cell)
     level = F.pad(_scaled(level, fine), (1,) * 4).flatten(0, 1)
-    cut = _cut(
-        score, weight, boxes, energy.last_steps, Cut(level, level.new_zeros(len(level), *weight.shape[1:]))
-    )
+    cut = _cut(score, weight, boxes, energy.last_steps, Cut(level, level.new_zeros(len(level), *weight.shape[1:])))
     return Solution(cut.level[:, 1:-1, 1:-1].unflatten(0, (count, runs)), score)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.ops.jit import kernel
+from boxseg.core.jit import kernel
 
 Floats = NDArray[np.float32]
 _STRIP = 1024  # pixels that take both half-steps while they are in the L1 cache
@@ -20,9 +20,7 @@ def _ascend(flow: Floats, weight: Floats, here: Floats, there: Floats, sigma: np
 
 
 @kernel
-def _descend(
-    level: Floats, ahead: Floats, cost: Floats, flow: Floats, at: int, width: int, tau: np.float32
-) -> None:
+def _descend(level: Floats, ahead: Floats, cost: Floats, flow: Floats, at: int, width: int, tau: np.float32) -> None:
     a, b, c, d = flow[0, at:], flow[1, at:], flow[2, at:], flow[3, at:]
     e, f, g, h = (
         flow[0, at - 1 :],
@@ -67,8 +65,6 @@ def _iterate(
         flow[b] = padded[:, pad:]
 
 
-def iterate(
-    cost: Tensor, weight: Tensor, level: Tensor, flow: Tensor, steps: int, tau: float, sigma: float
-) -> None:
+def iterate(cost: Tensor, weight: Tensor, level: Tensor, flow: Tensor, steps: int, tau: float, sigma: float) -> None:
     arrays = (tensor.flatten(-2).numpy() for tensor in (cost, weight, level, flow))
     _iterate(*arrays, cost.shape[-1], steps, np.float32(tau), np.float32(sigma))

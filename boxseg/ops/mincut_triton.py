@@ -44,9 +44,7 @@ def _iterate(  # type: ignore[no-untyped-def]  # Triton reads annotations as its
         tl.debug_barrier()
 
 
-def iterate(
-    cost: Tensor, weight: Tensor, level: Tensor, flow: Tensor, steps: int, tau: float, sigma: float
-) -> None:
+def iterate(cost: Tensor, weight: Tensor, level: Tensor, flow: Tensor, steps: int, tau: float, sigma: float) -> None:
     count, height, width = cost.shape
     with torch.cuda.device_of(cost):
         _iterate[(count,)](

@@ -32,17 +32,13 @@ def fit(terms: Tensor, shares: Tensor, noise: float) -> Tensor:
     moments = (shares.flatten(1, 2) @ terms.mT).unflatten(1, shares.shape[1:3]).double()
     mass = moments[..., :1] + 1e-4
     mean = moments[..., 1:4] / mass
-    covariance = (moments[..., 4:] / mass - mean[..., _FIRST] * mean[..., _SECOND])[..., _SQUARE].unflatten(
-        -1, (3, 3)
-    )
+    covariance = (moments[..., 4:] / mass - mean[..., _FIRST] * mean[..., _SECOND])[..., _SQUARE].unflatten(-1, (3, 3))
     covariance.diagonal(dim1=-2, dim2=-1).add_(noise**2)
     adjugate = torch.linalg.cross(covariance.roll(-1, -2), covariance.roll(-2, -2))
     determinant = (covariance[..., 0, :] * adjugate[..., 0, :]).sum(-1, keepdim=True).clamp(min=noise**6)
     precision = adjugate / determinant[..., None]
     linear = (precision * mean[..., None, :]).sum(-1)
-    constant = (mass / mass.sum(-2, keepdim=True)).log() - (
-        determinant.log() + (linear * mean).sum(-1, True)
-    ) / 2
+    constant = (mass / mass.sum(-2, keepdim=True)).log() - (determinant.log() + (linear * mean).sum(-1, True)) / 2
     quadratic = -precision[..., _FIRST, _SECOND]
     quadratic[..., :3] /= 2
     return torch.cat([constant, linear, quadratic], -1).float()

@@ -5,9 +5,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxseg.core.images import resize_image
-from boxseg.core.masks import Mask
+from boxseg.core.jit import kernel
+from boxseg.core.masks import Mask, Window
 from boxseg.core.records import Pixels
-from boxseg.ops.jit import kernel
 
 _SHARP = 1.5  # pixels in a cell, below which interpolation is as good as any outline
 _REACH = 4  # pixels; the band round the outline is half as wide on each side
@@ -40,21 +40,29 @@ def _snap(image: Pixels, level: NDArray[np.uint8], blurred: NDArray[np.uint8]) -
     return out
 
 
-def full_resolution(level: NDArray[np.uint8], image: Pixels) -> Mask:
-    """The mask (H, W) of `image` (H, W, 3) from a coarse map in 0..255 that covers it.
+def full_resolution(level: NDArray[np.uint8], image: Pixels, window: Window) -> Mask:
+    """The mask of a window of `image`, from a coarse map in 0..255 that covers the window.
 
     The resolution doubles in steps. Each step decides only a band round the outline, so the work beyond
     resizing follows the outline's length.
     """
-    pyramid = [np.ascontiguousarray(image)]
-    while (scale := np.divide(pyramid[-1].shape[:2], level.shape)).max() > 2 * _SHARP:
-        height, width = (
-            side // 2 if by > _SHARP else side for side, by in zip(pyramid[-1].shape, scale, strict=False)
-        )
-        pyramid.append(resize_image(pyramid[-1], (height, width)))
-    if len(pyramid) == 1 and scale.max() <= _SHARP:
-        return resize_image(level, image.shape[:2]) > 127
+    cell = np.divide(window.shape, level.shape)
+    if cell.max() <= _SHARP:
+        return resize_image(level, window.shape) > 127
+    context = window.grown(
+        _REACH / min(level.shape), image.shape
+    )  # shows the background where the object meets the box
+    pyramid = [np.ascontiguousarray(image[context.slices])]
+    while cell.max() > 2 * _SHARP:
+        shape = np.where(cell > _SHARP, np.floor_divide(pyramid[-1].shape[:2], 2), pyramid[-1].shape[:2])
+        cell *= shape / pyramid[-1].shape[:2]
+        pyramid.append(resize_image(pyramid[-1], (shape[0], shape[1])))
+    inner = window.within(context)
+    top, left = np.divide(pyramid[-1].shape[:2], context.shape) * (inner.y0, inner.x0) + cell / 2 - 0.5
+    level = np.asarray(
+        cv2.warpAffine(level, np.array([[cell[1], 0, left], [0, cell[0], top]]), pyramid[-1].shape[1::-1])
+    )
     for layer in reversed(pyramid):
         level = resize_image(level, layer.shape[:2])
-        level = cv2.medianBlur(_snap(layer, level, cv2.blur(level, (_REACH + 1,) * 2)), 3)
-    return level > 127
+        level = np.asarray(cv2.medianBlur(_snap(layer, level, cv2.blur(level, (_REACH + 1,) * 2)), 3))
+    return level[inner.slices] > 127

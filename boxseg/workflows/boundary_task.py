@@ -20,9 +20,7 @@ class BoundaryTask(Task):
         if job.recipe.rounds != 1:
             raise BoxsegError("a boundary network trains in one round")
         if job.recipe.labels == GROUND_TRUTH and any(dataset.format != "BSDS500" for dataset in job.training):
-            raise BoxsegError(
-                "true boundaries come from BSDS500; for other data, give --labels a method or a folder"
-            )
+            raise BoxsegError("true boundaries come from BSDS500; for other data, give --labels a method or a folder")
         self.description, self.network = {"task": "boundary"}, BoundaryNet()
         if init:
             self.network.load_state_dict(load_model(init, "boundary")[1])

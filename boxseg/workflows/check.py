@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from boxseg.core.files import PathLike
 from boxseg.core.images import read_image
 from boxseg.core.records import Dataset, Problem, Sample
 from boxseg.datamodules.formats.listing import Problems
 from boxseg.datamodules.formats.registry import scan
 from boxseg.datamodules.truth import true_semantic
-from boxseg.workflows.data import PathLike
 from boxseg.workflows.threads import map_threads
 
 
@@ -58,7 +58,5 @@ def check(data: PathLike, *, split: str | None = None, images: PathLike | None =
 
     found = [problem for problems in map_threads(inspect, dataset.samples) for problem in problems]
     if dataset.samples and not any(sample.objects for sample in dataset.samples):
-        found.append(
-            Problem("note", str(dataset.source), f"has no box; labels were looked for in {dataset.searched}")
-        )
+        found.append(Problem("note", str(dataset.source), f"has no box; labels were looked for in {dataset.searched}"))
     return Findings(replace(dataset, problems=(*dataset.problems, *found)))

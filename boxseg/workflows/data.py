@@ -1,16 +1,15 @@
 """Loading a data set for a job, and telling the user what is in it."""
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from boxseg.core.errors import BoxsegError
+from boxseg.core.files import PathLike
 from boxseg.core.records import Dataset, Problem
 from boxseg.datamodules.formats.registry import scan
 
-PathLike = str | os.PathLike[str]
 log = logging.getLogger("boxseg")
 _SHOWN = 10  # problems of one kind
 
@@ -23,9 +22,7 @@ def summarise(problems: Sequence[Problem]) -> str:
         seen[problem.severity] += 1
         if seen[problem.severity] <= _SHOWN:
             lines.append(str(problem))
-    lines += [
-        f"{kind}: {n - _SHOWN} more; `boxseg check` lists all" for kind, n in seen.items() if n > _SHOWN
-    ]
+    lines += [f"{kind}: {n - _SHOWN} more; `boxseg check` lists all" for kind, n in seen.items() if n > _SHOWN]
     return "\n".join(lines)
 
 
@@ -36,9 +33,7 @@ def load_dataset(
     dataset = scan(data, split, images)
     if not boxes:
         samples = tuple(replace(sample, boxes=(), annotated=True) for sample in dataset.samples)
-        problems = tuple(
-            problem for problem in dataset.problems if problem.severity in ("error", "image skipped")
-        )
+        problems = tuple(problem for problem in dataset.problems if problem.severity in ("error", "image skipped"))
         dataset = replace(dataset, samples=samples, problems=problems)
     if any(problem.severity == "error" for problem in dataset.problems):
         raise BoxsegError(f"{dataset.source} cannot be used as it is:\n{summarise(dataset.problems)}")

@@ -4,19 +4,23 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boxseg.core.errors import BoxsegError
+from boxseg.core.files import PathLike
 from boxseg.core.label_folder import LabelFolder
-from boxseg.core.records import Box, Sample
+from boxseg.core.records import Box, Dataset, Sample
 from boxseg.datamodules.truth import has_truth, true_objects, true_semantic
 from boxseg.metrics.objects import ObjectScore, match_boxes, score_object
 from boxseg.metrics.semantic import class_counts, class_ious
-from boxseg.workflows.data import PathLike, load_dataset, log
+from boxseg.workflows.data import load_dataset, log
 from boxseg.workflows.threads import map_threads
+
+if TYPE_CHECKING:
+    from boxseg.workflows.evaluate_boundaries import BoundaryScores
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,7 @@ class Scores:
 
         width = max(map(len, [*self.per_class, "class"]))
         rows = [
-            f"{name:{width}}{cell(row['iou'], 100)}{cell(row['label_iou'], 1)}"
-            for name, row in self.per_class.items()
+            f"{name:{width}}{cell(row['iou'], 100)}{cell(row['label_iou'], 1)}" for name, row in self.per_class.items()
         ]
         lines = [f"{'class':{width}}{'IoU, %':>10}{'label IoU':>10}", *rows, ""]
         lines.append(f"mIoU      {cell(self.miou, 100)}  over {self.images} images")
@@ -73,17 +76,26 @@ def object_scores(
             yield (
                 box,
                 found,
-                score_object(folder.mask(labelled, found), true, void)
-                if found
-                else ObjectScore(0, np.nan, np.nan),
+                score_object(folder.mask(labelled, found), true, void) if found else ObjectScore(0, np.nan, np.nan),
             )
 
 
 def evaluate(
     folder: PathLike, data: PathLike, *, split: str | None = None, images: PathLike | None = None
-) -> Scores:
-    """Score a label folder against the true masks of `data`. Classes are matched by name."""
-    labels, dataset = LabelFolder(Path(folder)), load_dataset(data, split, images)
+) -> "Scores | BoundaryScores":
+    """Score a label folder against the true masks of `data`. Classes are matched by name.
+
+    On BSDS500, `folder` is a boundary network, a folder of boundary maps, or `shipped`.
+    """
+    dataset = load_dataset(data, split, images)
+    if dataset.format == "BSDS500":
+        from boxseg.workflows.evaluate_boundaries import evaluate_boundaries
+
+        return evaluate_boundaries(None if folder == "shipped" else Path(folder), dataset)
+    return score_folder(LabelFolder(Path(folder)), dataset)
+
+
+def score_folder(labels: LabelFolder, dataset: Dataset) -> Scores:
     samples = [sample for sample in dataset.samples if has_truth(sample)]
     if not any(sample.class_mask or sample.object_mask or sample.objects for sample in samples):
         raise BoxsegError(f"{dataset.source}: has no true masks to score against")
@@ -98,13 +110,12 @@ def evaluate(
     classes, table = dataset.classes, labels.classes.indices_in(dataset.classes)
     if not (table > 0).any():
         raise BoxsegError(f"{labels.path}: shares no class name with {dataset.source}")
-    has_instances = any(sample.objects for sample in labels.samples.values())
 
     def score(sample: Sample) -> tuple[NDArray[np.int64], list[tuple[Box, Box | None, ObjectScore]]]:
         labelled = labels.find(sample)
         assert labelled
         counts = class_counts(table[labels.semantic(labelled)], true_semantic(sample, classes), len(classes))
-        return counts, list(object_scores(labels, sample, labelled)) if has_instances else []
+        return counts, list(object_scores(labels, sample, labelled)) if labels.has_instances else []
 
     counts, by_class = np.zeros((3, len(classes)), np.int64), defaultdict(list)
     for image_counts, objects in map_threads(score, samples):

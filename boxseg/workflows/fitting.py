@@ -62,9 +62,7 @@ class _Supervisor(pl.Callback):
             disable=quiet,
         )
 
-    def on_train_batch_end(
-        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, *_: Any
-    ) -> None:
+    def on_train_batch_end(self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, *_: Any) -> None:
         if trainer.global_step % 10 == 0:
             self._require_finite(trainer, module)
             self.bar.set_postfix(loss=float(outputs["loss"]), refresh=False)
@@ -74,15 +72,11 @@ class _Supervisor(pl.Callback):
         self.bar.close()
 
     def on_validation_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        figures = {
-            key: float(value) for key, value in trainer.callback_metrics.items() if key.startswith("val/")
-        }
+        figures = {key: float(value) for key, value in trainer.callback_metrics.items() if key.startswith("val/")}
         if figures.get(SELECTION_METRIC, -1) > self.best.get(SELECTION_METRIC, -1):
             self.best = figures
 
-    def on_save_checkpoint(
-        self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
+    def on_save_checkpoint(self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]) -> None:
         self._require_finite(trainer, module)
         checkpoint["boxseg"] = stamp(self.description)
 
@@ -107,9 +101,7 @@ def step_count(recipe: Recipe, examples: int) -> int:
     steps, epochs = recipe.trainer.get("max_steps"), recipe.trainer.get("max_epochs")
     for value in (steps, epochs):
         if value is not None and not (isinstance(value, int) and value > 0):
-            raise BoxsegError(
-                f"trainer.max_steps and trainer.max_epochs must be whole numbers above 0, not {value!r}"
-            )
+            raise BoxsegError(f"trainer.max_steps and trainer.max_epochs must be whole numbers above 0, not {value!r}")
     data = recipe.data
     wanted = max((epochs or data.epochs) * examples / data.batch_size, 1 if epochs else data.min_steps)
     return int(steps or math.ceil(wanted / data.validations) * data.validations)
@@ -137,9 +129,7 @@ def fit(
     saving: dict[str, Any] = {"dirpath": checkpoints, "enable_version_counter": False}
     callbacks = [
         supervisor,
-        ModelCheckpoint(
-            filename="last", every_n_train_steps=min(_CHECKPOINT_EVERY, math.ceil(steps / 10)), **saving
-        ),
+        ModelCheckpoint(filename="last", every_n_train_steps=min(_CHECKPOINT_EVERY, math.ceil(steps / 10)), **saving),
     ]
     if validation:
         callbacks += [
@@ -150,9 +140,7 @@ def fit(
     local = int(os.environ.get("LOCAL_WORLD_SIZE", team.size)) if team.size > 1 else 1
     first_gpu = (device.index or 0) - team.rank % local
     arguments = {
-        "precision": ("bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed")
-        if on_gpu
-        else "32-true",
+        "precision": ("bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed") if on_gpu else "32-true",
         "benchmark": on_gpu,
         "sync_batchnorm": on_gpu and team.size > 1 and recipe.task == "boundary",
         "val_check_interval": interval,
@@ -163,9 +151,7 @@ def fit(
         "accelerator": device.type,
         "devices": list(range(first_gpu, first_gpu + local)) if on_gpu else local,
         "num_nodes": team.size // local,
-        "strategy": DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=on_gpu)
-        if team.size > 1
-        else "auto",
+        "strategy": DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=on_gpu) if team.size > 1 else "auto",
         "plugins": [
             _AtomicCheckpoints(),
             TorchElasticEnvironment() if team.size > 1 else LightningEnvironment(),

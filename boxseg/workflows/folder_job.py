@@ -92,12 +92,8 @@ def fill_folder(
         own = dataset.samples[team.rank :: team.size]
         written, failures = 0, {}
         quiet = not log.isEnabledFor(logging.WARNING)
-        with tqdm(
-            total=len(own), desc=provenance.method, unit="image", mininterval=0.5, disable=quiet
-        ) as bar:
-            for seen, done, failed in map_threads(
-                work, _chunks(own, batch), lambda c: _pixels(c) / _PIXELS_IN_FLIGHT
-            ):
+        with tqdm(total=len(own), desc=provenance.method, unit="image", mininterval=0.5, disable=quiet) as bar:
+            for seen, done, failed in map_threads(work, _chunks(own, batch), lambda c: _pixels(c) / _PIXELS_IN_FLIGHT):
                 written += done
                 failures |= failed
                 bar.update(seen)

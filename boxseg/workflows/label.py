@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import PathLike
 from boxseg.core.label_writer import Provenance
 from boxseg.core.masks import BoxMask, ClassImage, compose
 from boxseg.core.records import Dataset, Pixels, Sample
 from boxseg.labelgen.base import Options, Scene
-from boxseg.labelgen.registry import create_generator
-from boxseg.workflows.data import PathLike, load_dataset
+from boxseg.labelgen.registry import create_generator, members
+from boxseg.workflows.data import load_dataset
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.team import Team, join_team, on_devices
 
@@ -21,7 +23,10 @@ def label(
     method: str = "grabcut+",
     split: str | None = None,
     images: PathLike | None = None,
+    model: PathLike | None = None,
     boundaries: PathLike | None = None,
+    proposals: PathLike | None = None,
+    leaves: str = "watershed",
     plain: bool = False,
     device: str | None = None,
     devices: int = 1,
@@ -29,7 +34,9 @@ def label(
 ) -> Summary:
     """Write a mask for every box of `data` to the label folder `out`. A second call does only what is missing."""
     team = join_team(device)
-    options = Options(device, seed, plain, Path(boundaries) if boundaries else None)
+    options = Options(device, seed, plain, boundaries, model, proposals, leaves)
+    if model and "sam" not in members(method):
+        raise BoxsegError(f"--model is for --method sam, and {method} would not use it")
     return label_dataset(load_dataset(data, split, images), Path(out), method, options, team)
 
 

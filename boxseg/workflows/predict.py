@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from boxseg.core.files import PathLike
 from boxseg.core.label_writer import Provenance
 from boxseg.core.masks import BoxMask, ClassImage
 from boxseg.core.records import Pixels, Sample
 from boxseg.inference.semantic import SemanticPredictor
-from boxseg.workflows.data import PathLike, load_dataset
+from boxseg.workflows.data import load_dataset
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.team import join_team, on_devices
 
@@ -37,9 +38,5 @@ def predict(
     def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[tuple[ClassImage, list[BoxMask]]]:
         return ((predictor(image), []) for _, image in items)
 
-    provenance = Provenance(
-        "predict", {"crf": predictor.crf and asdict(predictor.crf)}, seed, predictor.fingerprint
-    )
-    return fill_folder(
-        replace(dataset, classes=predictor.model.classes), Path(out), provenance, produce, team
-    )
+    provenance = Provenance("predict", {"crf": predictor.crf and asdict(predictor.crf)}, seed, predictor.fingerprint)
+    return fill_folder(replace(dataset, classes=predictor.model.classes), Path(out), provenance, produce, team)

@@ -54,9 +54,7 @@ def _read(config: str, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise BoxsegError(f"{config}: no such file or recipe; the recipes are {', '.join(recipe_names())}")
     tree = _parse(read_text(path), path)
     if not isinstance(tree, dict) or path in seen:
-        raise BoxsegError(
-            f"{path}: " + ("is its own base" if path in seen else "a recipe must be a map of settings")
-        )
+        raise BoxsegError(f"{path}: " + ("is its own base" if path in seen else "a recipe must be a map of settings"))
     base = tree.pop("base", None)
     return (_read(str(base), (*seen, path)) if base else {}) | flatten(tree)
 
@@ -67,9 +65,7 @@ def _known_keys() -> set[str]:
     keys = {f"trainer.{name}" for name in inspect.signature(Trainer).parameters if name not in _OURS}
     for field in fields(Recipe):
         keys |= (
-            {f"{field.name}.{inner.name}" for inner in fields(field.type)}
-            if is_dataclass(field.type)
-            else {field.name}
+            {f"{field.name}.{inner.name}" for inner in fields(field.type)} if is_dataclass(field.type) else {field.name}
         )
     return keys
 
@@ -84,9 +80,7 @@ def load_recipe(config: str, overrides: Mapping[str, Any]) -> Recipe:
     for key in flat.keys() - known:
         hint = "".join(f"; did you mean {name}?" for name in get_close_matches(key, known, 1))
         raise BoxsegError(
-            f"boxseg sets {key} itself"
-            if key.removeprefix("trainer.") in _OURS
-            else f"there is no setting {key}{hint}"
+            f"boxseg sets {key} itself" if key.removeprefix("trainer.") in _OURS else f"there is no setting {key}{hint}"
         )
     tree: dict[str, Any] = {}
     for key, value in flat.items():

@@ -21,9 +21,7 @@ from boxseg.workflows.threads import map_threads
 _generator = lru_cache(maxsize=4)(create_generator)
 
 
-def segment(
-    image: ArrayLike | Image.Image, boxes: ArrayLike, method: str = "grabcut+", **options: Any
-) -> Mask:
+def segment(image: ArrayLike | Image.Image, boxes: ArrayLike, method: str = "grabcut+", **options: Any) -> Mask:
     """One mask for each box.
 
     Args:
@@ -43,9 +41,7 @@ def segment(
     if not corners.size:
         return np.zeros((0, height, width), bool)
     if corners.shape[1:] != (4,) or not np.isfinite(corners).all():
-        raise BoxsegError(
-            f"boxes must be (N, 4) finite numbers, x0, y0, x1, y1; their shape is {corners.shape}"
-        )
+        raise BoxsegError(f"boxes must be (N, 4) finite numbers, x0, y0, x1, y1; their shape is {corners.shape}")
     problems = Problems()
     entry = Entry(Path("the image"), "boxes", [Box(tuple(row), 1) for row in corners])
     usable = [box.corners for box in usable_boxes(entry, (height, width), count(), problems)]

@@ -44,9 +44,7 @@ class SemanticTask(Task):
             self.supervised = {sample.path for dataset in datasets for sample in dataset.samples}
         for sample in (sample for dataset in datasets for sample in dataset.samples):
             if sample.path in self.supervised and sample.annotated and not has_truth(sample):
-                raise BoxsegError(
-                    f"{sample.path}: is to train on its true mask, but the data set has none for it"
-                )
+                raise BoxsegError(f"{sample.path}: is to train on its true mask, but the data set has none for it")
         for other in filter(None, [job.given_labels, job.validation]):
             if not (other.classes.indices_in(self.classes) > 0).any():
                 where = other.path if isinstance(other, LabelFolder) else other.source
@@ -64,9 +62,7 @@ class SemanticTask(Task):
         else:
             self.network = Segmenter(recipe.model, len(self.classes))
         self._start = {key: value.clone() for key, value in self.network.state_dict().items()}
-        model = SemanticModel(
-            self.classes, recipe.model, self.network.body.blueprint, recipe.predict, recipe.crf
-        )
+        model = SemanticModel(self.classes, recipe.model, self.network.body.blueprint, recipe.predict, recipe.crf)
         self.description = model.describe()
 
     def _adopt(self, source: Path, classes: ClassMap, weights: dict[str, Tensor]) -> None:
@@ -84,9 +80,7 @@ class SemanticTask(Task):
             elif other is not None and other.shape == value.shape:
                 value.copy_(other)
             else:
-                raise BoxsegError(
-                    f"{source}: is another network than the recipe's (see {key}); use the same --config"
-                )
+                raise BoxsegError(f"{source}: is another network than the recipe's (see {key}); use the same --config")
 
     def prepare(self, number: int) -> tuple[pl.LightningModule, tuple[Any, Any]]:
         job, recipe = self.job, self.job.recipe
@@ -94,36 +88,25 @@ class SemanticTask(Task):
         for position, dataset in enumerate(job.training):
             weak = any(sample.path not in self.supervised for sample in dataset.samples)
             folder = (
-                None
-                if not weak
-                else job.first_labels(position)
-                if number == 1
-                else self._relabel(number, position)
+                None if not weak else job.first_labels(position) if number == 1 else self._relabel(number, position)
             )
             from_labels = self._label_targets(folder, dataset) if folder else []
             examples += [
                 (sample, truth if sample.path in self.supervised else from_labels[k])
-                for k, (sample, truth) in enumerate(
-                    zip(dataset.samples, self._true_targets(dataset), strict=True)
-                )
+                for k, (sample, truth) in enumerate(zip(dataset.samples, self._true_targets(dataset), strict=True))
             ]
         warm = number > 1 and recipe.warm_start
-        self.network.load_state_dict(
-            load_model(job.run.round(number - 1), "semantic")[1] if warm else self._start
-        )
+        self.network.load_state_dict(load_model(job.run.round(number - 1), "semantic")[1] if warm else self._start)
         module = SemanticModule(self.network.train(), self.classes, recipe.optimiser)
         return module, (TrainingCrops(examples, recipe.model, recipe.data), self._validation)
 
     def _true_targets(self, dataset: Dataset) -> list[Target]:
         table = dataset.classes.indices_in(self.classes)
         return [
-            Target(partial(true_semantic, sample, dataset.classes), table, sample.path)
-            for sample in dataset.samples
+            Target(partial(true_semantic, sample, dataset.classes), table, sample.path) for sample in dataset.samples
         ]
 
-    def _label_targets(
-        self, folder: LabelFolder, dataset: Dataset, classes: ClassMap | None = None
-    ) -> list[Target]:
+    def _label_targets(self, folder: LabelFolder, dataset: Dataset, classes: ClassMap | None = None) -> list[Target]:
         table = folder.classes.indices_in(classes or self.classes)
         paths = [semantic_path(folder.path, labelled(folder, sample).name) for sample in dataset.samples]
         return [
@@ -149,8 +132,7 @@ class SemanticTask(Task):
             strict=True,
         )
         examples = [
-            (s, {"boxes": weak} | ({"truth": true} if scored and has_truth(s) else {}))
-            for s, weak, true in targets
+            (s, {"boxes": weak} | ({"truth": true} if scored and has_truth(s) else {})) for s, weak, true in targets
         ]
         return ValidationImages(examples, job.recipe.model)
 
@@ -184,9 +166,7 @@ class SemanticTask(Task):
         if count := self.job.recipe.wandb.overlays:
             predictor = SemanticPredictor(folder, self.job.device)
             samples = (self.job.validation or self.job.training[0]).samples[:count]
-            images = {
-                s.name: resize_image(read_image(s.path, s.upright), shrunk(s.shape, 512)) for s in samples
-            }
+            images = {s.name: resize_image(read_image(s.path, s.upright), shrunk(s.shape, 512)) for s in samples}
             tracker.log_overlays(
                 [(name, image, predictor(image)) for name, image in images.items()], self.classes, step
             )

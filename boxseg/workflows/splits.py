@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import digest, file_digest, read_lines
+from boxseg.core.files import PathLike, digest, file_digest, read_lines
 from boxseg.core.images import read_image
 from boxseg.core.recipe import DataSettings
 from boxseg.core.records import ClassMap, Dataset, Problem, Sample
-from boxseg.datamodules.formats.registry import list_splits
-from boxseg.workflows.data import PathLike, load_dataset, log, summarise
+from boxseg.datamodules.formats import sbd
+from boxseg.datamodules.formats.registry import absolute, list_splits
+from boxseg.workflows.data import load_dataset, log, summarise
 from boxseg.workflows.threads import map_threads
 
 _UNANNOTATED_SHARE = 0.05  # above it, images with no label file are not taken for negatives unasked
@@ -48,21 +49,13 @@ def choose_images(
         available = list_splits(source)
         # SBD's own `val` is training data in the literature, less what VOC validates on.
         usual = (
-            "trainval"
-            if position and "train_noval" in available
-            else "train"
-            if "train" in available
-            else None
+            "trainval" if position and sbd.recognises(absolute(source)) else "train" if "train" in available else None
         )
-        training.append(
-            load(source, usual if split is None or position else split, None if position else images)
-        )
+        training.append(load(source, usual if split is None or position else split, None if position else images))
     origin = val_data or sources[0]
     available = list_splits(origin)
     if val_split is None and (val_data or training[0].split):
-        val_split = next(
-            (name for name in ("val", "valid") if name in available and (val_data or name != split)), None
-        )
+        val_split = next((name for name in ("val", "valid") if name in available and (val_data or name != split)), None)
     validation = None
     if val_data or val_split:
         validation = load(origin, val_split, None if val_data else images)
@@ -113,9 +106,7 @@ def _select_classes(dataset: Dataset, settings: DataSettings) -> Dataset:
         if not all(box.crowd for box in boxes):
             samples.append(replace(sample, boxes=tuple(boxes), class_mask=class_mask))
     if not samples:
-        raise BoxsegError(
-            f"{dataset.source}: no image has a box of the recipe's data.classes and data.min_box_area"
-        )
+        raise BoxsegError(f"{dataset.source}: no image has a box of the recipe's data.classes and data.min_box_area")
     return replace(dataset, classes=classes, samples=tuple(samples))
 
 
@@ -138,11 +129,7 @@ def _readable(dataset: Dataset) -> Dataset:
 
 def _without_shared(dataset: Dataset, other: Dataset) -> Dataset:
     """Images are the same if their files are; SBD's are VOC's under the same names."""
-    names = (
-        {sample.name for sample in other.samples}
-        if {dataset.format, other.format} == {"SBD", "VOC"}
-        else set()
-    )
+    names = {sample.name for sample in other.samples} if {dataset.format, other.format} == {"SBD", "VOC"} else set()
     by_size = defaultdict(list)
     for sample in other.samples:
         by_size[sample.path.stat().st_size].append(sample.path)

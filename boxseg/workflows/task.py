@@ -40,9 +40,7 @@ class Job:
         if labels == GROUND_TRUTH or (is_method(labels) and not Path(labels, "manifest.json").is_file()):
             return None
         if not Path(labels).is_dir():
-            raise BoxsegError(
-                f"--labels takes a method, a label folder or {GROUND_TRUTH}: {unknown_method(labels)}"
-            )
+            raise BoxsegError(f"--labels takes a method, a label folder or {GROUND_TRUTH}: {unknown_method(labels)}")
         folder = LabelFolder(Path(labels))
         for dataset in self.training:
             for sample in dataset.samples:
@@ -66,9 +64,7 @@ class Job:
         if self.given_labels:
             return self.given_labels
         recipe, out = self.recipe, self.label_path(1, position)
-        options = Options(
-            self.device, self.seed, recipe.plain, Path(recipe.boundaries) if recipe.boundaries else None
-        )
+        options = Options(self.device, self.seed, recipe.plain, recipe.boundaries)
         label_dataset(self.training[position], out, recipe.labels, options, self.team)
         return LabelFolder(out)
 

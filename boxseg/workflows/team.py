@@ -143,9 +143,7 @@ def _launch(job: Callable[[], Any], size: int) -> Any:
         for rank in range(size):
             own = {key: str(value) for key, value in {**shared, "RANK": rank, "LOCAL_RANK": rank}.items()}
             command = [sys.executable, "-P", "-c", f"import {__name__} as team; team._serve()", folder]
-            ranks.append(
-                stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | own))
-            )
+            ranks.append(stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | own)))
             stack.callback(ranks[-1].kill)
         while None in (codes := [process.poll() for process in ranks]) and not any(codes):
             time.sleep(0.05)

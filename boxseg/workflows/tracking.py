@@ -32,9 +32,7 @@ class Tracker(Logger):
             figures = {key: value for key, value in metrics.items() if key != "epoch"}
             self.run.log({**figures, "step": self.offset + (step or 0) + 1})
 
-    def log_overlays(
-        self, pictures: Iterable[tuple[str, Pixels, ClassImage]], classes: ClassMap, step: int
-    ) -> None:
+    def log_overlays(self, pictures: Iterable[tuple[str, Pixels, ClassImage]], classes: ClassMap, step: int) -> None:
         import wandb
 
         names = dict(enumerate(classes.titles))
@@ -64,9 +62,7 @@ class Tracker(Logger):
                 settings=wandb.Settings(console="off", save_code=False, disable_git=True),
             )
         except wandb.Error as error:
-            raise BoxsegError(
-                f"Weights & Biases: {error} (WANDB_MODE=offline logs without an account)"
-            ) from error
+            raise BoxsegError(f"Weights & Biases: {error} (WANDB_MODE=offline logs without an account)") from error
         with self.run:
             self.run.config.update(asdict(recipe), allow_val_change=True)
             self.run.define_metric("*", step_metric="step")

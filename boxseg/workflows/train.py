@@ -12,7 +12,7 @@ import pytorch_lightning as pl
 import yaml
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import atomic, claim, digest, file_digest, write_text
+from boxseg.core.files import PathLike, atomic, claim, digest, file_digest, write_text
 from boxseg.core.recipe import Recipe
 from boxseg.core.records import Problem
 from boxseg.core.run_folder import RunFolder
@@ -21,7 +21,7 @@ from boxseg.models.model_file import FILE_NAME, load_model, model_path, save_mod
 from boxseg.models.semantic_module import SELECTION_METRIC
 from boxseg.ops.devices import resolve_device
 from boxseg.workflows.boundary_task import BoundaryTask
-from boxseg.workflows.data import PathLike, log
+from boxseg.workflows.data import log
 from boxseg.workflows.fitting import drop_checkpoints, fit, step_count
 from boxseg.workflows.recipes import flatten, load_recipe
 from boxseg.workflows.semantic_task import SemanticTask
@@ -57,10 +57,7 @@ def _in_words(figures: dict[str, float]) -> str:
         SELECTION_METRIC: "mIoU against labels from the validation boxes",
         "val/miou": "against true masks",
     }
-    return (
-        ", ".join(f"{titles[key]} {100 * figures[key]:.1f}" for key in titles if key in figures)
-        or "not validated"
-    )
+    return ", ".join(f"{titles[key]} {100 * figures[key]:.1f}" for key in titles if key in figures) or "not validated"
 
 
 def train(
@@ -88,9 +85,7 @@ def train(
     `settings` overrides the recipe `config`, as in `{"trainer.max_steps": 100}`.
     """
     named = {"labels": labels, "rounds": rounds, "wandb.project": wandb, "true_masks": true_masks}
-    given = {
-        key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in named.items() if v is not None
-    }
+    given = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in named.items() if v is not None}
     recipe = load_recipe(os.fspath(config), {**(settings or {}), **given})
     # Where a job runs is no part of what it computes.
     trainer = dict(recipe.trainer)
@@ -134,9 +129,7 @@ def _train(
                 log.info("round %d: %s", number, _in_words(figures[-1]))
             chosen = 1 + max(range(len(figures)), key=lambda k: (figures[k].get(SELECTION_METRIC, 0), k))
             team.first(lambda: _finish(job, chosen, tracker))
-    problems = tuple(
-        problem for dataset in filter(None, [*training, validation]) for problem in dataset.problems
-    )
+    problems = tuple(problem for dataset in filter(None, [*training, validation]) for problem in dataset.problems)
     return Trained(out, figures, chosen, problems)
 
 
@@ -151,10 +144,7 @@ def _begin(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, Any
             [
                 (
                     data.classes.names,
-                    [
-                        (s.name, s.path.stat().st_size, [(b.corners, b.label) for b in s.boxes])
-                        for s in data.samples
-                    ],
+                    [(s.name, s.path.stat().st_size, [(b.corners, b.label) for b in s.boxes]) for s in data.samples],
                 )
                 for data in filter(None, [*job.training, job.validation])
             ]
@@ -183,9 +173,7 @@ def _train_round(job: Job, task: Task, number: int, tracker: Tracker) -> dict[st
     seed = job.seed + 1000 * (number - 1)
     pl.seed_everything(seed + job.team.rank, verbose=False)
     device = resolve_device(job.device)
-    checkpoint, figures = fit(
-        module, datasets, recipe, folder, task.description, job.team, device, seed, [tracker]
-    )
+    checkpoint, figures = fit(module, datasets, recipe, folder, task.description, job.team, device, seed, [tracker])
 
     def keep() -> None:
         save_model(folder / FILE_NAME, task.description, load_model(checkpoint, recipe.task)[1])

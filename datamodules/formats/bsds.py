@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxseg.core.images import list_files
+from boxseg.core.matlab import read_mat
 from boxseg.core.records import ClassMap
 from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split
-from boxseg.datamodules.formats.matlab import read_mat
 
 
 def recognises(path: Path) -> bool:
@@ -37,6 +37,4 @@ def read(root: Path, split: str | None, images: Path | None, problems: Problems)
 def read_annotations(path: Path, kind: str) -> NDArray[np.int16]:
     """(A, H, W): each annotator's `Segmentation` or `Boundaries`."""
     people = read_mat(path, "groundTruth")[0]
-    return np.stack([person[kind] for person in (people if isinstance(people, list) else [people])]).astype(
-        np.int16
-    )
+    return np.stack([person[kind] for person in (people if isinstance(people, list) else [people])]).astype(np.int16)

@@ -56,9 +56,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
         rows = field(document, "images", list)
         names = [field(row, "file_name", str) for row in rows]
         categories = (
-            field(document, "categories", list)
-            if document.get("annotations")
-            else document.get("categories") or []
+            field(document, "categories", list) if document.get("annotations") else document.get("categories") or []
         )
         annotations = field(document, "annotations", list) if document.get("annotations") else []
         classes = ClassMap(
@@ -95,9 +93,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
                 raise BoxsegError(f'its "category_id" {category} is not among the categories')
             if entry := entries[image]:
                 entry.boxes.append(read_box(row, labels[category], id))
-    return Listing(
-        find.root, classes, [entry for entry in entries.values() if entry], f'"annotations" of {path}'
-    )
+    return Listing(find.root, classes, [entry for entry in entries.values() if entry], f'"annotations" of {path}')
 
 
 def _usual_places(path: Path) -> list[Path]:

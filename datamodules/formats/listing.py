@@ -82,9 +82,7 @@ class ClassNames:
             for name, _ in Counter(name.strip() for name in names).most_common():
                 spellings.setdefault(class_key(name), name)
             # Numbers used as names keep their numeric order.
-            names = [
-                spellings[key] for key in sorted(spellings, key=lambda k: k.zfill(20) if k.isdigit() else k)
-            ]
+            names = [spellings[key] for key in sorted(spellings, key=lambda k: k.zfill(20) if k.isdigit() else k)]
         self.classes = ClassMap.numbered(tuple(names))
         self._exact = {name: index for index, name in enumerate(self.classes.names, 1)}
         self._loose = {class_key(name): index for name, index in reversed(self._exact.items())}
@@ -97,9 +95,7 @@ class ClassNames:
 
 def no_such_split(source: Path, split: str, available: Iterable[str]) -> BoxsegError:
     names = ", ".join(available)
-    return BoxsegError(
-        f"{source}: has no split {split!r}; " + (f"it has {names}" if names else "leave --split out")
-    )
+    return BoxsegError(f"{source}: has no split {split!r}; " + (f"it has {names}" if names else "leave --split out"))
 
 
 def build_samples(listing: Listing, problems: Problems) -> tuple[Sample, ...]:
@@ -110,9 +106,7 @@ def build_samples(listing: Listing, problems: Problems) -> tuple[Sample, ...]:
         name = inside.stem if ".." in inside.parts else inside.with_suffix("").as_posix()
         if (other := named.setdefault(name, entry)) is not entry:
             cause = (
-                "is listed twice"
-                if other.path == entry.path
-                else f"would share a mask with {other.path}; rename one"
+                "is listed twice" if other.path == entry.path else f"would share a mask with {other.path}; rename one"
             )
             problems.add("error", entry.path, cause)
     has_ids = all(entry.id is not None for entry in named.values())
@@ -155,9 +149,7 @@ def _frame(entry: Entry) -> tuple[tuple[int, int], bool]:
     return stated, stated == upright
 
 
-def usable_boxes(
-    entry: Entry, shape: tuple[int, int], ids: Iterator[int], problems: Problems
-) -> Iterator[Box]:
+def usable_boxes(entry: Entry, shape: tuple[int, int], ids: Iterator[int], problems: Problems) -> Iterator[Box]:
     height, width = shape
     sx, sy = (width, height) if entry.relative else (1, 1)
     for position, box in enumerate(entry.boxes, 1):

@@ -7,8 +7,9 @@ from typing import Protocol
 
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError
+from boxseg.core.files import PathLike
 from boxseg.core.records import Dataset
-from boxseg.datamodules.formats import bsds, coco, plain, table, voc, yolo
+from boxseg.datamodules.formats import bsds, coco, plain, sbd, table, voc, yolo
 from boxseg.datamodules.formats.listing import Listing, Problems, build_samples
 
 
@@ -24,13 +25,14 @@ FORMATS: dict[str, Format] = {  # the first that recognises a path reads it
     "COCO": coco,
     "CSV": table,
     "BSDS500": bsds,
+    "SBD": sbd,
     "VOC": voc,
     "YOLO": yolo,
     "images": plain,
 }
 
 
-def absolute(path: str | os.PathLike[str]) -> Path:
+def absolute(path: PathLike) -> Path:
     """Links stay, because labels lie beside a link and not beside its target."""
     return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
 
@@ -41,19 +43,15 @@ def _recognise(path: Path) -> str:
     for name, format in FORMATS.items():
         if format.recognises(path):
             return name
-    raise BoxsegError(
-        f"{path}: expected a VOC folder, a COCO .json, a YOLO .yaml or folder, a .csv or images"
-    )
+    raise BoxsegError(f"{path}: expected a VOC folder, a COCO .json, a YOLO .yaml or folder, a .csv or images")
 
 
-def list_splits(data: str | os.PathLike[str]) -> list[str]:
+def list_splits(data: PathLike) -> list[str]:
     path = absolute(data)
     return list(FORMATS[_recognise(path)].splits(path))
 
 
-def scan(
-    data: str | os.PathLike[str], split: str | None = None, images: str | os.PathLike[str] | None = None
-) -> Dataset:
+def scan(data: PathLike, split: str | None = None, images: PathLike | None = None) -> Dataset:
     """Read a data set as far as it can be read. What is wrong with it is in `problems`."""
     path, root = absolute(data), None if images is None else absolute(images)
     if root and not root.is_dir():
@@ -61,14 +59,10 @@ def scan(
     name, problems = _recognise(path), Problems()
     listing = FORMATS[name].read(path, split, root, problems)
     if len(listing.classes.names) > limits.CLASSES:
-        raise BoxsegError(
-            f"{path}: has {len(listing.classes.names):,} classes; the limit is {limits.CLASSES:,}"
-        )
+        raise BoxsegError(f"{path}: has {len(listing.classes.names):,} classes; the limit is {limits.CLASSES:,}")
     samples = build_samples(listing, problems)
     if not samples:
-        problems.add(
-            "error", path, f"found no usable image in {listing.image_root}; --images DIR names the folder"
-        )
+        problems.add("error", path, f"found no usable image in {listing.image_root}; --images DIR names the folder")
     return Dataset(
         path,
         name,

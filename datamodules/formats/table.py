@@ -70,9 +70,7 @@ def _table(path: Path, problems: Problems) -> _Table:
         rows = _rows(path, text, delimiter)
         for _, cells in islice(rows, 20):  # titles may stand above the header
             header = _keys(cells)
-            file, label = (
-                next((key for key in keys.split() if key in header), None) for keys in (_FILE, _CLASS)
-            )
+            file, label = (next((key for key in keys.split() if key in header), None) for keys in (_FILE, _CLASS))
             layouts = [(kind, keys.split()) for kind, each in _LAYOUTS.items() for keys in each]
             layouts = [(kind, keys) for kind, keys in layouts if set(keys) <= set(header)]
             if not file or not layouts:
@@ -102,9 +100,7 @@ def _coordinate(text: str, column: str, decimal_commas: bool) -> float:
     if "," in text and "." in text:  # the later sign is the decimal one
         text = text.replace(min(",.", key=text.rfind), "")
     elif _THOUSANDS.fullmatch(text) and ("," in text) != decimal_commas:
-        raise BoxsegError(
-            f"{column} is {text!r}, which may or may not be thousands; write it without a separator"
-        )
+        raise BoxsegError(f"{column} is {text!r}, which may or may not be thousands; write it without a separator")
     return number(text.replace(",", "."), column)
 
 
@@ -123,9 +119,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
     names = {line: row[table.label] if table.label else "object" for line, row in boxed.items()}
     lookup = ClassNames(filter(None, names.values()), declared=False)
     cells = (row[key] for row in boxed.values() for key in table.coordinates)
-    decimal_commas = any(
-        cell.rfind(",") > cell.rfind(".") and not _THOUSANDS.fullmatch(cell) for cell in cells
-    )
+    decimal_commas = any(cell.rfind(",") > cell.rfind(".") and not _THOUSANDS.fullmatch(cell) for cell in cells)
     places = [path.parent / "images", path.parent / path.stem, path.parent / "JPEGImages", path.parent]
     find = ImageFinder.among([images] if images else places, [row[table.file] for row in rows.values()], path)
 
@@ -134,9 +128,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
         with problems.at(f"{path}, line {line}"):
             if not row[table.file] or not names.get(line, True):
                 raise BoxsegError("the class is empty" if row[table.file] else "the file name is empty")
-            values = [
-                _coordinate(row[key], key, decimal_commas) for key in table.coordinates if line in boxed
-            ]
+            values = [_coordinate(row[key], key, decimal_commas) for key in table.coordinates if line in boxed]
             image = find(row[table.file])
             entry = entries.setdefault(image, Entry(image, str(path)))
             if table.layout == "corners":
@@ -150,11 +142,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
                 f"{path}: x and y are shares of the image, and may be the centre or the corner; "
                 "call the columns cx, cy or xmin, ymin"
             )
-        problems.add(
-            "note", path, "its coordinates lie between 0 and 1, so they are read as shares of the image"
-        )
+        problems.add("note", path, "its coordinates lie between 0 and 1, so they are read as shares of the image")
         for entry in entries.values():
             entry.relative = True
-    return Listing(
-        find.root, lookup.classes, list(entries.values()), f"the rows of {path}", split or "all images"
-    )
+    return Listing(find.root, lookup.classes, list(entries.values()), f"the rows of {path}", split or "all images")

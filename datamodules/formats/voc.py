@@ -35,16 +35,12 @@ def _annotation_folder(root: Path) -> Path:
 
 
 def recognises(path: Path) -> bool:
-    return path.is_dir() and (
-        (path / "JPEGImages").is_dir() or bool(list_files(_annotation_folder(path), {".xml"}))
-    )
+    return path.is_dir() and ((path / "JPEGImages").is_dir() or bool(list_files(_annotation_folder(path), {".xml"})))
 
 
 def splits(root: Path) -> dict[str, Path]:
     """Split names to their list files or, as Roboflow exports them, their folders."""
-    found = {
-        name: root / name for name in ("train", "val", "valid", "test") if any((root / name).glob("*.xml"))
-    }
+    found = {name: root / name for name in ("train", "val", "valid", "test") if any((root / name).glob("*.xml"))}
     for group in ("Main", "Segmentation"):
         for file in sorted((root / "ImageSets" / group).glob("[!.]*.txt")):
             found[file.stem] = found[f"{group}/{file.stem}"] = file
@@ -54,9 +50,7 @@ def splits(root: Path) -> dict[str, Path]:
 def read(root: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
     folder = _annotation_folder(root)
     find = ImageFinder(images or _subfolder(root, "JPEGImages", "images", "Images"))
-    files = {
-        path.relative_to(folder).with_suffix("").as_posix(): path for path in list_files(folder, {".xml"})
-    }
+    files = {path.relative_to(folder).with_suffix("").as_posix(): path for path in list_files(folder, {".xml"})}
     names, selection = _select(root, split, list(files))
     entries, written = [], []
     for name in names:
@@ -74,9 +68,7 @@ def read(root: Path, split: str | None, images: Path | None, problems: Problems)
     lookup = _classes(root, [name for classes in written for name in classes], set(files) - set(names), files)
     for entry, classes in zip(entries, written, strict=True):
         with problems.at(entry.origin):
-            entry.boxes = [
-                replace(box, label=lookup[name]) for box, name in zip(entry.boxes, classes, strict=True)
-            ]
+            entry.boxes = [replace(box, label=lookup[name]) for box, name in zip(entry.boxes, classes, strict=True)]
     if split is None:
         seen = {entry.path for entry in entries}
         entries += [
@@ -98,9 +90,7 @@ def _select(root: Path, split: str | None, names: list[str]) -> tuple[list[str],
         return [name for name in names if name.startswith(f"{split}/")], split
     # Main's lists for one class end each line with 1, 0 or -1; -1 means that the class is absent.
     known = set(names)
-    rows = [
-        (line, "") if line in known else (*line.rsplit(maxsplit=1), "")[:2] for line in read_lines(source)
-    ]
+    rows = [(line, "") if line in known else (*line.rsplit(maxsplit=1), "")[:2] for line in read_lines(source)]
     chosen = [name if flag in ("", "0", "1") else f"{name} {flag}" for name, flag in rows if flag != "-1"]
     chosen = [name if name in known or Path(name).stem not in known else Path(name).stem for name in chosen]
     return list(dict.fromkeys(chosen)), source.relative_to(root).as_posix()
@@ -135,9 +125,7 @@ def _entry(file: Path, name: str, find: ImageFinder) -> tuple[Entry, list[str]]:
         )
         # 1-based and inclusive: whichever corner is the near one loses 1.
         corners = x0 - (x0 <= x1), y0 - (y0 <= y1), x1 - (x0 > x1), y1 - (y0 > y1)
-        boxes.append(
-            Box(corners, 0, difficult=_text(element, "difficult").lower() in ("1", "true"), truth=value)
-        )
+        boxes.append(Box(corners, 0, difficult=_text(element, "difficult").lower() in ("1", "true"), truth=value))
         classes.append(_text(element, "name"))
     try:
         path = find(name)
@@ -155,9 +143,7 @@ def _classes(root: Path, names: list[str], others: set[str], files: dict[str, Pa
     if set(names) != set(VOC_CLASSES):
         for other in sorted(others):
             with suppress(BoxsegError):  # a fault outside the split does not concern this job
-                names += filter(
-                    None, (_text(item, "name") for item in _parse(files[other]).iterfind(".//object"))
-                )
+                names += filter(None, (_text(item, "name") for item in _parse(files[other]).iterfind(".//object")))
     if {class_key(name) for name in names} <= set(VOC_CLASSES):
         return ClassNames(VOC_CLASSES, declared=True)
     return ClassNames(sorted(names), declared=False)

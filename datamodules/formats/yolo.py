@@ -39,9 +39,7 @@ def recognises(path: Path) -> bool:
     if not path.is_dir():
         return False
     marks = [path / "labels", *(path / name for name in _NAME_FILES), *(path / s / "labels" for s in _SPLITS)]
-    return any(mark.exists() for mark in marks) or any(
-        _label_file(image).is_file() for image in list_files(path)
-    )
+    return any(mark.exists() for mark in marks) or any(_label_file(image).is_file() for image in list_files(path))
 
 
 def _layout(path: Path) -> _Layout:
@@ -114,9 +112,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
             listed = list_files(source)
         else:
             severity = "note" if split is None and any(item.exists() for item in everything) else "error"
-            problems.add(
-                severity, layout.file, f"it names {source}, which does not exist; --images DIR overrides it"
-            )  # type: ignore[arg-type]
+            problems.add(severity, layout.file, f"it names {source}, which does not exist; --images DIR overrides it")  # type: ignore[arg-type]
             continue
         for image in listed:
             label = _label_file(image)
@@ -157,9 +153,7 @@ def _names(layout: _Layout) -> dict[int, str]:
         names = [line.strip() for line in read_text(file).rstrip().splitlines()] if file else []
     if isinstance(names, list):
         names = {str(id): name for id, name in enumerate(names)}
-    if not isinstance(names, dict) or not all(
-        id.isdecimal() and isinstance(n, str) for id, n in names.items()
-    ):
+    if not isinstance(names, dict) or not all(id.isdecimal() and isinstance(n, str) for id, n in names.items()):
         raise BoxsegError(f"{layout.file}: `names` must be a list of names, or a map from numbers to names")
     return dict(sorted((int(id), name.strip()) for id, name in names.items()))
 
@@ -178,13 +172,9 @@ def _box(row: list[str], labels: dict[int, int], config: dict[str, Any]) -> Box:
         raise BoxsegError("looks like a pose row (a box, then keypoints); declare `kpt_shape` in data.yaml")
     score = values.pop() if len(values) % 2 else None
     if max(values) > 2:
-        raise BoxsegError(
-            f"has the value {max(values):g}; YOLO's coordinates are shares of the image, 0 to 1"
-        )
+        raise BoxsegError(f"has the value {max(values):g}; YOLO's coordinates are shares of the image, 0 to 1")
     if score is not None and not 0 <= score <= 1:
-        raise BoxsegError(
-            f"ends with {score:g}, which is no score; rotated boxes must be given by their corners"
-        )
+        raise BoxsegError(f"ends with {score:g}, which is no score; rotated boxes must be given by their corners")
     if len(values) == 4:
         x, y, w, h = values
         return Box((x - w / 2, y - h / 2, x + w / 2, y + h / 2), label, score=score)
@@ -197,11 +187,7 @@ def _looks_like_pose(values: list[float]) -> bool:
     (x, y, w, h), points = values[:4], values[4:]
     if len(points) >= 3 and len(points) % 3 == 0 and set(points[2::3]) <= {0, 1, 2}:
         return len(points) % 2 == 1 or 2 in points[2::3] or len(points) > 6
-    if (
-        len(points) < 2
-        or len(points) % 2
-        or not (w / 2 <= min(x, 1 - x) + 0.01 and h / 2 <= min(y, 1 - y) + 0.01)
-    ):
+    if len(points) < 2 or len(points) % 2 or not (w / 2 <= min(x, 1 - x) + 0.01 and h / 2 <= min(y, 1 - y) + 0.01):
         return False
     pairs = [pair for pair in zip(points[::2], points[1::2], strict=True) if pair != (0, 0)]
     if not pairs or not all(abs(px - x) <= w / 2 and abs(py - y) <= h / 2 for px, py in pairs):

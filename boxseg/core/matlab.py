@@ -17,6 +17,4 @@ def read_mat(path: Path, *variables: str) -> list[Any]:
     except KeyError as error:
         raise BoxsegError(f"{path}: has no variable {error}") from error
     except (MatReadError, NotImplementedError, OSError, TypeError, ValueError) as error:
-        raise BoxsegError(
-            f"{path}: cannot be read as a MATLAB file (version 7 or earlier): {error}"
-        ) from error
+        raise BoxsegError(f"{path}: cannot be read as a MATLAB file (version 7 or earlier): {error}") from error

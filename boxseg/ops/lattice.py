@@ -1,0 +1,85 @@
+"""The permutohedral lattice (Adams, Baek and Davis, 2010): a Gaussian blur in feature space in linear time."""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from boxseg.core.errors import BoxsegError
+
+_CPU_POINTS = 1 << 14  # at once, so that the temporaries stay in cache
+
+
+class Lattice(NamedTuple):
+    """N points in a d-dimensional lattice of V vertices. Vertex V stands for any that is absent."""
+
+    vertices: Tensor
+    """(N, d+1): the corners of each point's simplex."""
+    weights: Tensor
+    """(N, d+1): its barycentric coordinates."""
+    neighbours: Tensor
+    """(d+1, V+1, 3): each vertex and its two neighbours, along each axis."""
+
+    def blur(self, values: Tensor) -> Tensor:
+        """(V+1, C) values on the vertices; the last row must be 0, and stays so."""
+        taps = values.new_tensor([1, 0.5, 0.5]).repeat(len(values), 1)
+        for axis in self.neighbours:
+            values = F.embedding_bag(axis, values, per_sample_weights=taps, mode="sum")
+        return values
+
+
+def _simplices(points: Tensor, strides: Tensor) -> tuple[Tensor, Tensor]:
+    """The keys of each point's corners and its barycentric coordinates, both (N, d+1).
+
+    `points` (d+1, N) lie on the lattice's plane, in units of d+1.
+    """
+    size, origin = len(points), points.round()
+    offset = points - origin
+    rank = origin.sum(0).repeat(size, 1)
+    for i in range(size - 1):
+        behind = (offset[i + 1 :] - offset[i]).sign_().clamp_(min=0)
+        rank[i] += behind.sum(0)
+        rank[i + 1 :] += behind.neg_().add_(1)
+    turns = (rank / size).floor_()  # the nearest corner may lie off the plane; this brings it back
+    # Corner r is r steps from corner 0, along the axes of highest rank first.
+    place = rank.sub_(turns, alpha=size).neg_().add_(size - 1).long()
+    ordered = torch.empty_like(offset).scatter_(0, place, offset.add_(turns))
+    keys = torch.empty_like(place).scatter_(0, place, _steps(strides)[:, None].expand_as(place)).roll(1, 0)
+    keys[0] = (origin.sub_(turns).long() * (size * strides[:, None])).sum(0)
+    return keys.T.cumsum(1), torch.cat([1 + ordered[:1] - ordered[-1:], ordered.diff(dim=0)]).T
+
+
+def _steps(strides: Tensor) -> Tensor:
+    """What a key gains from a vertex to its neighbour along each axis."""
+    return strides.sum() - len(strides) * strides
+
+
+def build_lattice(features: Tensor) -> Lattice:
+    """For (B, d, n) features in standard deviations. The N = B·n points of different images share no vertex."""
+    batch, d, _ = features.shape
+    rows, columns = torch.arange(d + 1.0)[:, None], torch.arange(1.0, d + 1)
+    basis = ((rows < columns).float() - columns * (rows == columns)) * (2 / 3 / (columns * (columns + 1))).sqrt()
+    basis = basis.to(features.device)
+    # A vertex's first d coordinates, and its image, are the digits of one integer: its key.
+    extents = basis.abs() @ (features.amax((0, 2)) - features.amin((0, 2)))
+    spans = ((extents + 6) * (d + 1)).long().tolist()[:d]
+    if math.prod(spans) * batch >= 1 << 61:
+        raise BoxsegError("the CRF's standard deviations are too small for this image")
+    strides = torch.tensor([*(math.prod(spans[:axis]) for axis in range(d)), 0], device=features.device)
+    flat = features.transpose(0, 1).flatten(1)
+    parts = [
+        _simplices(basis @ part, strides) for part in flat.split(flat.shape[1] if flat.is_cuda else _CPU_POINTS, 1)
+    ]
+    keys, weights = (torch.cat(pieces) for pieces in zip(*parts, strict=True))
+    keys.view(batch, -1).add_(torch.arange(batch, device=keys.device)[:, None] * math.prod(spans))
+    distinct, vertices = torch.unique(keys, return_inverse=True)
+
+    absent, wanted = len(distinct), distinct + _steps(strides)[:, None]
+    found = torch.searchsorted(distinct, wanted).clamp_(max=absent - 1)
+    after = F.pad(torch.where(distinct[found] == wanted, found, absent), (0, 1), value=absent)
+    itself = torch.arange(absent + 1, device=keys.device).expand_as(after)
+    before = torch.full_like(after, absent).scatter_(1, after, itself)
+    before[:, absent] = absent
+    return Lattice(vertices.int(), weights.contiguous(), torch.stack([itself, before, after], 2).int())

@@ -1,0 +1,92 @@
+"""The page of a label folder: every mask, worst first, with pictures of as many as a browser takes well."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boxseg.core.images import read_image
+from boxseg.core.label_folder import LabelFolder
+from boxseg.core.records import Box, Sample
+from boxseg.viz.overlay import class_overlay, object_overlay
+from boxseg.viz.page import embedded, write_page
+
+_OBJECT_SIZE, _IMAGE_SIZE = 168, 320  # pixels
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+
+class _Row(NamedTuple):
+    """One mask or, in a folder with no instances, one image."""
+
+    sample: Sample
+    classes: list[int]
+    box: Box | None = None
+    quality: float | None = None
+
+
+def _pictured(rows: list[_Row], count: int) -> list[int]:
+    """The first rows, after a sixth of the count has gone to the first rows of each class."""
+    seen: Counter[int] = Counter()
+    quota = count // (6 * max(1, len({label for row in rows for label in row.classes})))
+    early = []
+    for index, row in enumerate(rows):
+        seen.update(row.classes)
+        if any(seen[label] <= quota for label in row.classes):
+            early.append(index)
+    return list(dict.fromkeys([*early, *range(len(rows))]))[:count]
+
+
+def write_label_report(folder: LabelFolder, path: Path, pictures: int, map: Mapper) -> None:
+    samples = list(folder.samples.values())
+    if folder.has_instances:
+        rows = [
+            _Row(sample, [box.label], box, box.truth.get("quality")) for sample in samples for box in sample.objects
+        ]
+        rows.sort(key=lambda row: row.quality or 0)
+    else:
+        present = map(lambda sample: np.unique(folder.semantic(sample)).tolist(), samples)
+        rows = [
+            _Row(s, [k for k in found if 0 < k < len(folder.classes)])
+            for s, found in zip(samples, present, strict=True)
+        ]
+    wanted = defaultdict(list)
+    for index in _pictured(rows, pictures):
+        wanted[rows[index].sample.name].append(index)
+
+    def draw(name: str) -> dict[int, str]:
+        sample = folder.samples[name]
+        image = read_image(sample.path, sample.upright)
+        return {
+            index: embedded(
+                object_overlay(image, folder.mask(sample, box), _OBJECT_SIZE)
+                if (box := rows[index].box)
+                else class_overlay(image, folder.semantic(sample), _IMAGE_SIZE)
+            )
+            for index in wanted[name]
+        }
+
+    qualities = defaultdict(list)
+    for row in rows:
+        for label in row.classes:
+            qualities[label].append(row.quality or 0)
+    titles, position = folder.classes.titles, {name: index for index, name in enumerate(folder.samples)}
+    data = {
+        "classes": titles,
+        "images": list(position),
+        # Ids go as text, because JavaScript's numbers would round 64-bit ones.
+        "rows": [(position[row.sample.name], row.classes, row.box and str(row.box.id), row.quality) for row in rows],
+        "pictures": {index: picture for drawn in map(draw, wanted) for index, picture in drawn.items()},
+    }
+    classes = [(label, titles[label], len(values), np.mean(values)) for label, values in sorted(qualities.items())]
+    title = folder.path.resolve().name
+    write_page(
+        path,
+        "labels.html",
+        title=title,
+        manifest=folder.manifest,
+        instances=folder.has_instances,
+        classes=classes,
+        data=data,
+    )

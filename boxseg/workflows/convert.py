@@ -1,0 +1,41 @@
+"""`boxseg convert`."""
+
+from pathlib import Path
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import PathLike, claim, digest, file_digest
+from boxseg.core.label_folder import LabelFolder
+from boxseg.datamodules.formats import coco_writer, voc_writer, yolo_writer
+from boxseg.datamodules.formats.writing import Export
+from boxseg.workflows.data import log
+from boxseg.workflows.threads import map_threads
+
+WRITERS = {"coco": coco_writer, "yolo": yolo_writer, "voc": voc_writer}
+"""Each has `write`, which ends by writing the file `INDEX`."""
+
+
+def convert(
+    folder: PathLike, out: PathLike, *, to: str, polygons: bool = False, images: PathLike | None = None
+) -> Path:
+    """Write a label folder, with its images, as a `coco`, `yolo` or `voc` data set. Returns what `label` would take as its data."""
+    if to not in WRITERS:
+        raise BoxsegError(f"--to must be one of {', '.join(WRITERS)}, not {to!r}")
+    labels, out = LabelFolder(Path(folder), Path(images) if images else None), Path(out)
+    labels.require_images()
+    if to != "voc" and not labels.has_instances:
+        raise BoxsegError(f"{labels.path}: has class maps but no instances, so only --to voc can hold it")
+    if to == "yolo" and (crowds := sum(box.crowd for sample in labels.samples.values() for box in sample.boxes)):
+        log.warning("YOLO has no ignore, so %d crowd regions become background", crowds)
+    writer = WRITERS[to]
+    origin = digest(
+        file_digest(labels.path / "instances.json"),
+        labels.manifest["inputs"],
+        labels.manifest["weights"],
+        polygons,
+    )
+    with claim(out, f"{to} data set (from labels {origin[:8]})"):
+        if (out / writer.INDEX).exists():  # it may have been corrected since
+            log.info("%s is converted already, and is left as it is", out)
+        else:
+            writer.write(Export(labels, out, polygons, map_threads))
+    return out if to == "voc" else out / str(writer.INDEX)

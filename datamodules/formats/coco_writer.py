@@ -1,0 +1,35 @@
+"""A label folder as a COCO data set: `annotations.json` and `images/`."""
+
+from typing import Any
+
+from boxseg.core.label_writer import coco_image, write_coco
+from boxseg.core.masks import encode
+from boxseg.core.polygons import to_polygons
+from boxseg.core.records import Sample
+from boxseg.datamodules.formats.writing import Export
+
+INDEX = "annotations.json"
+
+
+def write(export: Export) -> None:
+    root = export.out / "images"
+
+    def image(sample: Sample) -> dict[str, Any]:
+        return coco_image(sample, export.copy_image(sample, root).relative_to(root).as_posix())
+
+    def annotations(sample: Sample) -> list[dict[str, Any]]:
+        rows = []
+        for box in sample.boxes:
+            row = {key: value for key, value in box.truth.items() if key not in ("ignore_mask", "whole_mask")}
+            if not box.crowd:
+                mask = export.folder.mask(sample, box)
+                row["area"] = int(mask.whole.sum())
+                if export.polygons:
+                    row["segmentation"] = [part.ravel().tolist() for part in to_polygons(mask.whole, mask.window)]
+                else:
+                    row["segmentation"] = encode(mask.whole, mask.window, sample.shape)
+            rows.append(row)
+        return rows
+
+    rows = (row for rows in export.map(annotations, export.samples) for row in rows)
+    write_coco(export.out / INDEX, export.map(image, export.samples), rows, export.folder.classes)

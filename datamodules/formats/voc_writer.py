@@ -1,0 +1,69 @@
+"""A label folder as a VOC data set. Its masks have an ignore value, so unsure pixels stay unsure."""
+
+from xml.etree import ElementTree
+
+import numpy as np
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import write_text
+from boxseg.core.masks import PALETTE, Window, write_class_image
+from boxseg.core.records import Sample
+from boxseg.datamodules.formats.writing import Export
+
+INDEX = "labelmap.txt"
+_MOST = 254  # classes, and objects in an image
+
+
+def _add(parent: ElementTree.Element, tag: str, **children: object) -> ElementTree.Element:
+    element = ElementTree.SubElement(parent, tag)
+    for name, value in children.items():
+        ElementTree.SubElement(element, name).text = str(value)
+    return element
+
+
+def _annotation(sample: Sample, file_name: str, names: tuple[str, ...]) -> str:
+    root = ElementTree.Element("annotation")
+    ElementTree.SubElement(root, "filename").text = file_name
+    _add(root, "size", width=sample.shape[1], height=sample.shape[0], depth=3)
+    for box in sample.objects:
+        x0, y0, x1, y1 = Window.of(box.corners, sample.shape)
+        element = _add(
+            root,
+            "object",
+            name=names[box.label - 1],
+            pose="Unspecified",
+            truncated=0,
+            difficult=int(box.difficult),
+        )
+        _add(element, "bndbox", xmin=x0 + 1, ymin=y0 + 1, xmax=x1, ymax=y1)
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "unicode") + "\n"
+
+
+def write(export: Export) -> None:
+    out, classes = export.out, export.folder.classes
+    if max(len(classes.names), *(len(sample.objects) for sample in export.samples)) > _MOST:
+        raise BoxsegError(
+            f"{export.folder.path}: VOC's masks hold at most {_MOST} classes, and as many objects in an image; use --to coco"
+        )
+
+    def convert(sample: Sample) -> None:
+        image = export.copy_image(sample, out / "JPEGImages", ("JPEG",))
+        if not sample.annotated:
+            return
+        write_text(out / "Annotations" / f"{sample.name}.xml", _annotation(sample, image.name, classes.names))
+        semantic = export.folder.semantic(sample)
+        write_class_image(out / "SegmentationClass" / f"{sample.name}.png", semantic)
+        if sample.objects or not semantic.any():
+            instances = np.where(semantic == classes.ignore_index, 255, 0).astype(np.uint8)
+            for value, (_, mask) in sorted(enumerate(export.objects(sample), 1), key=lambda item: -item[1][0].area):
+                instances[mask.window.slices][mask.foreground] = value
+            write_class_image(out / "SegmentationObject" / f"{sample.name}.png", instances)
+
+    list(export.map(convert, export.samples))
+    write_text(
+        out / "ImageSets" / "Segmentation" / f"{export.split}.txt",
+        "".join(f"{s.name}\n" for s in export.samples),
+    )
+    rows = [f"{name}:{r},{g},{b}::\n" for name, (r, g, b) in zip(("background", *classes.names), PALETTE, strict=False)]
+    write_text(out / INDEX, "# label:color_rgb:parts:actions\n" + "".join(rows))

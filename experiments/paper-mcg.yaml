@@ -1,0 +1,3 @@
+# Table 1, MCG: 62.6 mIoU.
+base: paper-mg+
+labels: mcg

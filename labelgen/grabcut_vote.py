@@ -1,0 +1,65 @@
+"""`grabcut+i`: a vote among perturbed runs of GrabCut+ (Khoreva et al., section 3.2.1)."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from boxseg.core.masks import BoxMask, Window
+from boxseg.core.records import Pixels
+from boxseg.labelgen.base import Options
+from boxseg.labelgen.grabcut_plus import GrabCutPlus
+from boxseg.ops.grabcut import Crops, Runs, grabcut_plus
+from boxseg.ops.outline import full_resolution
+
+RUNS = 150
+JITTER = 0.05  # of the box's size, for each side
+RING = (0.1, 0.6)  # of the box's size
+BIAS = 0.8  # nats either way; the paper's runs vary only in box and ring
+FOREGROUND, BACKGROUND = 0.7, 0.2  # shares of the votes
+_STEPS = 40  # a vote needs no fully converged runs
+
+
+class GrabCutVote(GrabCutPlus):
+    """All runs of a box are one batch, and share its crop, its boundaries and its affinities."""
+
+    margin = 80
+    batches = {"cpu": 1, "cuda": 8}  # noqa: RUF012
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(options)
+        self.energy = replace(self.energy, steps=_STEPS, last_steps=_STEPS)
+        rng = np.random.default_rng(abs(options.seed))
+        boxes = np.array([0, 0, 1, 1]) + rng.uniform(-JITTER, JITTER, (RUNS, 4))
+        rings = boxes + rng.uniform(*RING, (RUNS, 1)) * (-1, -1, 1, 1)
+        biases = np.linspace(-1, 1, RUNS) * (0 if options.plain else BIAS)
+        self.runs = Runs(
+            *(torch.tensor(a, dtype=torch.float32, device=self.boundaries.device) for a in (boxes, rings, biases))
+        )
+
+    def settings(self) -> dict[str, Any]:
+        vote = {
+            "runs": RUNS,
+            "jitter": JITTER,
+            "ring": RING,
+            "foreground": FOREGROUND,
+            "background": BACKGROUND,
+        }
+        return super().settings() | vote | {"bias": float(self.runs.biases.max())}
+
+    def solve(self, crops: Crops) -> tuple[Tensor, Tensor]:
+        level, score = grabcut_plus(crops, self.energy, self.runs)
+        return (level > 0.5).float().mean(1), score.mean(1)
+
+    def finish(self, level: NDArray[np.uint8], image: Pixels, window: Window, quality: float) -> BoxMask:
+        def voted(share: float) -> NDArray[np.uint8]:
+            return (level >= 255 * share).astype(np.uint8) * np.uint8(255)
+
+        whole = super().finish(voted(0.5), image, window, quality).foreground
+        sure = whole & full_resolution(voted(FOREGROUND), image, window)
+        sure = sure if sure.any() else whole
+        possible = whole | full_resolution(voted(BACKGROUND), image, window)
+        return BoxMask(window, sure, possible & ~sure, quality, whole)

@@ -1,0 +1,86 @@
+"""`sam`: Segment Anything (Kirillov et al., 2023) or SAM 2 (Ravi et al., 2024), prompted with the boxes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+import transformers
+from numpy.typing import NDArray
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import digest, file_digest, read_json
+from boxseg.core.images import resize_image
+from boxseg.core.masks import BoxMask, Window
+from boxseg.labelgen.base import Generator, Options, Scene
+from boxseg.labelgen.ellipse import inscribed_ellipse
+from boxseg.models.preprocessing import Normalise
+from boxseg.models.pretrained import model_folder, transformers_model
+from boxseg.ops.devices import fast_precision, resolve_device
+
+DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
+_PROMPTS = {"cpu": 1, "cuda": 8}  # boxes in one pass of the decoder
+
+
+class Sam(Generator):
+    def __init__(self, options: Options, size: int | None = None) -> None:
+        super().__init__(options)
+        self.name, self.device = str(options.model or DEFAULT_MODEL), resolve_device(options.device)
+        self.folder = model_folder(self.name)
+        config = read_json(self.folder / "config.json")
+        kind = config.get("model_type") if isinstance(config, dict) else None
+        if kind not in ("sam", "sam2", "sam2_video"):
+            raise BoxsegError(f"{self.name}: is a {kind} model, not SAM or SAM 2")
+        self.stretches = kind != "sam"  # SAM 2 stretches an image to a square, and SAM pads it
+        model = transformers_model(transformers.Sam2Model if self.stretches else transformers.SamModel, self.name)
+        self.model, self.normalise = model.to(self.device).eval(), Normalise().to(self.device)
+        self.size = model.config.prompt_encoder_config.image_size
+
+    def settings(self) -> dict[str, Any]:
+        return {"model": self.name}
+
+    def weights(self) -> str:
+        return digest([file_digest(path) for path in sorted(self.folder.glob("*.safetensors"))])
+
+    def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
+        with torch.inference_mode(), fast_precision(self.device):
+            return [list(self._masks(scene)) if len(scene.boxes) else [] for scene in scenes]
+
+    def _masks(self, scene: Scene) -> Iterator[BoxMask]:
+        original = np.array(scene.image.shape[:2])
+        height, width = np.maximum(
+            1, np.rint(original * self.size / (original if self.stretches else original.max()))
+        ).astype(int)
+        zoom = (height, width) / original
+        pixels = self.normalise(torch.tensor(resize_image(scene.image, (height, width)), device=self.device)[None])
+        encoding = self.model.get_image_embeddings(F.pad(pixels, (0, self.size - width, 0, self.size - height)))
+        prompts, windows, step = (
+            scene.boxes * np.tile(zoom[::-1], 2),
+            scene.windows,
+            _PROMPTS[self.device.type],
+        )
+        for start in range(0, len(prompts), step):
+            boxes = torch.tensor(
+                np.resize(prompts[start : start + step], (1, step, 4)),
+                dtype=torch.float32,
+                device=self.device,
+            )
+            output = self.model(image_embeddings=encoding, input_boxes=boxes, multimask_output=False)
+            logits, qualities = (
+                output.pred_masks[0, :, 0].float().cpu().numpy(),
+                output.iou_scores[0, :, 0].tolist(),
+            )
+            for window, coarse, quality in zip(windows[start:], logits, qualities, strict=False):
+                foreground = _sample(coarse, window, zoom * len(coarse) / self.size) > 0
+                if not foreground.any():
+                    foreground, quality = inscribed_ellipse(window.shape), 0.0
+                yield BoxMask(window, foreground, quality=min(max(quality, 0.0), 1.0))
+
+
+def _sample(coarse: NDArray[np.float32], window: Window, zoom: NDArray[np.float64]) -> NDArray[Any]:
+    """The values at a window's pixels of a map that has `zoom` (y, x) cells to a pixel."""
+    top, left = zoom * (window.y0 + 0.5, window.x0 + 0.5) - 0.5
+    matrix, flags = np.array([[zoom[1], 0, left], [0, zoom[0], top]]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(coarse, matrix, window.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)

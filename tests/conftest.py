@@ -1,0 +1,59 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import fabricate
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+os.environ["WANDB_MODE"] = "offline"
+os.environ["WANDB_ERROR_REPORTING"] = "false"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    path = Path(os.environ.get("BOXSEG_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not path.is_dir():
+        pytest.skip("BOXSEG_DATA does not name the real data")
+    return path
+
+
+@pytest.fixture(scope="session")
+def voc(tmp_path_factory):
+    """8 training and 3 validation images. Tests must not change it."""
+    return fabricate.voc(tmp_path_factory.mktemp("voc"), 8, 3)
+
+
+@pytest.fixture(scope="session")
+def trained(voc, tmp_path_factory):
+    """A run that has learnt `voc`."""
+    import boxseg
+
+    settings = fabricate.TINY | {"trainer.max_steps": 80}
+    return boxseg.train(voc, tmp_path_factory.mktemp("run"), config="demo", settings=settings)
+
+
+@pytest.fixture(scope="session")
+def tiny_sam(tmp_path_factory):
+    """The folder of a very small SAM with random weights."""
+    import torch
+    from transformers import SamConfig, SamModel
+
+    torch.manual_seed(0)
+    shared = {"hidden_size": 32, "image_size": 128}
+    vision = {
+        "output_channels": 32,
+        "num_pos_feats": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "mlp_dim": 32,
+    }
+    config = SamConfig(
+        vision_config=shared | vision | {"global_attn_indexes": [0], "initializer_range": 0.02},
+        prompt_encoder_config=shared,
+        mask_decoder_config={"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 1},
+    )
+    SamModel(config).save_pretrained(folder := tmp_path_factory.mktemp("sam"))
+    return folder

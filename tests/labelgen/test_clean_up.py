@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+import torch
+
+from boxseg.core.recipe import CleanUpSettings, CrfSettings
+from boxseg.core.records import Box, ClassMap, Sample
+from boxseg.labelgen.clean_up import relabel
+
+OFF = {"outside_boxes": False, "min_area": 0, "crf": False}
+PREDICTED = [1, 1, 1, 2, 0, 0, 0, 2, 0, 0]
+FIRST = [0, 1, 1, 1, 1, 0, -1, 2, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("step", "expected"),
+    [
+        ({}, PREDICTED),
+        ({"outside_boxes": True}, [0, 1, 1, 2, 0, 0, 0, 2, 0, 0]),
+        ({"min_area": 0.5}, [1, 1, 1, 2, 0, 0, 255, 2, 2, 0]),
+        ({"box_classes": True}, [0, 1, 1, 0, 0, 0, 0, 2, 0, 0]),
+    ],
+)
+def test_each_step_works_alone(step, expected):
+    sample = Sample("x", None, 1, (1, 10), (Box((1, 0, 5, 1), 1), Box((6, 0, 9, 1), 2)))
+    scores = 3 * torch.eye(3)[:, PREDICTED][:, None] + torch.tensor([0.5, 0, 0])[:, None, None]
+    image, classes = np.zeros((1, 10, 3), np.uint8), ClassMap.numbered(("a", "b"))
+    semantic, masks = relabel(
+        sample, image, scores, np.array([FIRST]), classes, CleanUpSettings(**OFF | step), CrfSettings()
+    )
+    assert semantic.tolist() == [expected]
+    assert masks[0].foreground.tolist() == [[True, True, False, False]]
+
+
+def test_the_crf_moves_an_outline_to_the_colour_edge():
+    image, scores = np.zeros((20, 40, 3), np.uint8), torch.zeros(2, 20, 40)
+    image[:, 20:], scores[1] = 200, torch.where(torch.arange(40) < 17, -1.0, 1.0)
+    sample, settings = Sample("x", None, 1, (20, 40)), CleanUpSettings(**OFF | {"crf": True})
+    semantic, _ = relabel(
+        sample, image, scores, np.zeros((20, 40), int), ClassMap.numbered(("a",)), settings, CrfSettings()
+    )
+    assert (semantic == (np.arange(40) >= 20)).all()

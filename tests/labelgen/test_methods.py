@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from scipy.io import savemat
+from skimage.data import coffee
+
+import boxseg
+import fabricate
+from boxseg.core.label_folder import LabelFolder
+from boxseg.core.masks import BoxMask, Window
+from boxseg.labelgen.base import Options, Scene
+from boxseg.labelgen.consensus import agree
+from boxseg.labelgen.registry import create_generator
+from fabricate import iou, save, scene
+
+
+@pytest.mark.parametrize("method", ["grabcut+", "mcg"])
+def test_masks_follow_the_true_edge_on_a_large_image(method):
+    y, x = np.mgrid[-900:900, -1200:1200]
+    true = np.hypot(y, x) < 600 + 70 * np.sin(7 * np.arctan2(y, x))
+    noise = np.random.default_rng(0).integers(0, 25, (*true.shape, 3))
+    image = (np.where(true[..., None], (200, 60, 50), (60, 130, 90)) + noise).astype(np.uint8)
+    (rows, columns), outline = ndimage.find_objects(true.view(np.uint8))[0], true & ~ndimage.binary_erosion(true)
+    (mask,) = boxseg.segment(image, [columns.start, rows.start, columns.stop, rows.stop], method)
+    assert (mask != true).sum() / outline.sum() < 0.5  # pixels of mean distance
+
+
+def test_the_plain_energy_is_selectable():
+    image, objects = scene(3)
+    assert iou(boxseg.segment(image, objects[0][1], plain=True)[0], objects[0][2]) > 0.9
+    plain, full = (boxseg.segment(coffee(), [76, 17, 482, 390], plain=plain)[0] for plain in (True, False))
+    assert iou(plain, full) < 0.99
+
+
+def test_box_i_keeps_a_fifth_of_the_area():
+    (mask,) = boxseg.segment(coffee(), [100, 50, 300, 350], "box-i")
+    assert mask.sum() / (200 * 300) == pytest.approx(0.2, abs=0.005)
+    assert ndimage.center_of_mass(mask) == pytest.approx((199.5, 199.5), abs=0.6)
+
+
+def test_the_vote_is_unsure_near_the_outline_only():
+    ((mask,),) = create_generator("grabcut+i", Options())([Scene(coffee(), np.array([[76, 17, 482, 390.0]]))])
+    assert 0.01 < mask.unsure.mean() < 0.5
+    assert mask.foreground.sum() < mask.whole.sum() < (mask.foreground | mask.unsure).sum()
+
+
+def test_a_consensus_ignores_the_rest_of_the_box_and_keeps_the_better_whole():
+    rows = np.array([[[1, 1, 0, 0]], [[0, 1, 1, 0]]], bool)
+    mask = agree(BoxMask(Window(0, 0, 4, 1), rows[0], quality=0.3), BoxMask(Window(0, 0, 4, 1), rows[1], quality=0.9))
+    assert np.array([mask.foreground, mask.unsure, mask.whole], int)[:, 0].tolist() == [
+        [0, 1, 0, 0],
+        [1, 0, 1, 1],
+        [0, 1, 1, 0],
+    ]
+
+
+def test_segment_names_bad_input():
+    for boxes, cause in (([1, 2, 3], r"\(N, 4\)"), ([[5, 5, 5, 9]], "no area"), ([[700, 0, 800, 9]], "outside")):
+        with pytest.raises(boxseg.BoxsegError, match=cause):
+            boxseg.segment(coffee(), boxes, "box")
+    with pytest.raises(boxseg.BoxsegError, match="Did you mean ellipse"):
+        boxseg.segment(coffee(), [0, 0, 9, 9], "elipse")
+
+
+def only_mask(path):
+    (sample,) = LabelFolder(path).samples.values()
+    return LabelFolder.mask(sample, sample.boxes[0]).full(sample.shape)
+
+
+@pytest.fixture
+def flat(tmp_path):
+    """One box on an image that shows nothing, so that only given maps or proposals can shape its mask."""
+    save(tmp_path / "images/a.png", np.full((96, 96, 3), 128, np.uint8))
+    return fabricate.write(tmp_path / "b.csv", "file,x,y,w,h\na.png,16,16,64,64\n")
+
+
+@pytest.mark.parametrize("method", ["grabcut+", "mcg"])
+def test_given_boundary_maps_are_followed(tmp_path, flat, method):
+    diamond = np.abs(np.indices((96, 96)) - 47.5).sum(0) < 36
+    save(
+        tmp_path / "maps/a.png",
+        255 * (ndimage.binary_dilation(diamond) & ~ndimage.binary_erosion(diamond)).astype(np.uint8),
+    )
+    boxseg.label(flat, tmp_path / "out", method=method, boundaries=tmp_path / "maps")
+    assert iou(only_mask(tmp_path / "out"), diamond) > 0.9
+
+
+def test_precomputed_proposals_are_picked_by_box_overlap(tmp_path, flat):
+    superpixels = np.ones((96, 96), np.uint16)
+    superpixels[16:80, 16:30], superpixels[70:80, 30:80] = 2, 3
+    labels = np.empty((3, 1), object)
+    labels[:, 0] = [np.array([[1]]), np.array([[2, 3]]), np.array([[2]])]
+    savemat(tmp_path / "a.mat", {"superpixels": superpixels, "labels": labels})
+    boxseg.label(flat, tmp_path / "out", method="mcg", proposals=tmp_path, plain=True)
+    assert (only_mask(tmp_path / "out") == (superpixels > 1)).all()
+
+
+def test_sam_encodes_an_image_once_and_matches_transformers_own_pipeline(tiny_sam):
+    import torch
+    from transformers import SamImageProcessor, SamProcessor
+
+    image, box = coffee(), [76, 17, 482, 390]
+    generator, encodings = create_generator("sam", Options(model=tiny_sam, device="cpu")), []
+    generator.model.vision_encoder.register_forward_hook(lambda *_: encodings.append(1))
+    mask = generator([Scene(image, np.array([box] * 3, float))])[0][0]
+    assert len(encodings) == 1
+    processor = SamProcessor(SamImageProcessor(size={"longest_edge": 128}, pad_size={"height": 128, "width": 128}))
+    inputs = processor(image, input_boxes=[[box]], return_tensors="pt")
+    with torch.no_grad():
+        logits = generator.model(**inputs, multimask_output=False).pred_masks
+    (expected,) = processor.post_process_masks(logits, inputs["original_sizes"], inputs["reshaped_input_sizes"])
+    expected = expected[0, 0].numpy()[mask.window.slices]
+    assert 0.05 < expected.mean() < 0.95
+    assert (mask.foreground == expected).mean() > 0.95
