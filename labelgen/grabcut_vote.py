@@ -18,7 +18,7 @@ from boxseg.ops.outline import full_resolution
 RUNS = 150
 JITTER = 0.05  # of the box's size, for each side
 RING = (0.1, 0.6)  # of the box's size
-BIAS = 0.8  # nats either way; the paper's runs vary only in box and ring
+BIAS = 1.5  # nats either way; the paper's runs vary only in box and ring
 FOREGROUND, BACKGROUND = 0.7, 0.2  # shares of the votes
 _STEPS = 40  # a vote needs no fully converged runs
 

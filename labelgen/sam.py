@@ -24,8 +24,17 @@ DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
 _PROMPTS = {"cpu": 1, "cuda": 8}  # boxes in one pass of the decoder
 
 
+def _sam2_config(saved: dict[str, Any]) -> Any:
+    """At 896 pixels, attention windows of 14 cells need no padding: a third less work, and masks as good."""
+    config: Any = transformers.Sam2Config(**{key: saved[key] for key in saved if key.endswith("_config")})
+    if config.vision_config.backbone_config.window_size_per_stage[2] == 14:
+        config.prompt_encoder_config.image_size = 896
+        config.vision_config.backbone_feature_sizes = [[896 // stride] * 2 for stride in (4, 8, 16)]
+    return config
+
+
 class Sam(Generator):
-    def __init__(self, options: Options, size: int | None = None) -> None:
+    def __init__(self, options: Options) -> None:
         super().__init__(options)
         self.name, self.device = str(options.model or DEFAULT_MODEL), resolve_device(options.device)
         self.folder = model_folder(self.name)
@@ -34,12 +43,15 @@ class Sam(Generator):
         if kind not in ("sam", "sam2", "sam2_video"):
             raise BoxsegError(f"{self.name}: is a {kind} model, not SAM or SAM 2")
         self.stretches = kind != "sam"  # SAM 2 stretches an image to a square, and SAM pads it
-        model = transformers_model(transformers.Sam2Model if self.stretches else transformers.SamModel, self.name)
+        if self.stretches:
+            model = transformers_model(transformers.Sam2Model, self.name, config=_sam2_config(config))
+        else:
+            model = transformers_model(transformers.SamModel, self.name)
         self.model, self.normalise = model.to(self.device).eval(), Normalise().to(self.device)
         self.size = model.config.prompt_encoder_config.image_size
 
     def settings(self) -> dict[str, Any]:
-        return {"model": self.name}
+        return {"model": self.name, "size": self.size}
 
     def weights(self) -> str:
         return digest([file_digest(path) for path in sorted(self.folder.glob("*.safetensors"))])

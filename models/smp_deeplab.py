@@ -22,7 +22,7 @@ class DeepLabV3Plus(Body):
         try:
             network = self.network(
                 f"tu-{self.blueprint}",
-                encoder_weights="imagenet" if load else None,
+                encoder_weights=load or None,
                 encoder_output_stride=self.multiple,
                 decoder_channels=settings.width,
                 decoder_atrous_rates=settings.rates,

@@ -57,3 +57,14 @@ def tiny_sam(tmp_path_factory):
     )
     SamModel(config).save_pretrained(folder := tmp_path_factory.mktemp("sam"))
     return folder
+
+
+@pytest.fixture(scope="session")
+def small_encoder(tmp_path_factory):
+    """From an architecture to the settings of an encoder for it that needs no download."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    config = Dinov2Config(hidden_size=16, num_hidden_layers=3, num_attention_heads=1, image_size=28)
+    Dinov2Model(config).save_pretrained(folder := tmp_path_factory.mktemp("dinov2"))
+    special = {"dinov2": {"encoder": str(folder), "pretrained": True}, "largefov": {"encoder": "vgg11"}}
+    return lambda architecture: {"encoder": "test_resnet", "pretrained": False} | special.get(architecture, {})

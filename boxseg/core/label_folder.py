@@ -88,7 +88,8 @@ class LabelFolder:
     def require_images(self) -> None:
         if missing := [sample.path for sample in self.samples.values() if not sample.path.is_file()]:
             raise BoxsegError(
-                f"{self.path}: {len(missing)} of its images are gone, such as {missing[0]}; --images DIR says where they are now"
+                f"{self.path}: {len(missing)} of its images are gone, such as {missing[0]}; "
+                "--images DIR says where they are now"
             )
 
     @cached_property

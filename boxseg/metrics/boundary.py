@@ -19,7 +19,8 @@ def thin_ridges(strength: NDArray[np.float32]) -> NDArray[np.float32]:
     strength = np.asarray(cv2.GaussianBlur(strength, (0, 0), 0.7), np.float32)
     smooth = cv2.GaussianBlur(strength, (0, 0), 2)
     xx, xy, yy = (cv2.Sobel(smooth, cv2.CV_32F, dx, 2 - dx) for dx in (2, 1, 0))
-    across = np.arctan2(-2 * xy, yy - xx) / 2
+    bend = np.sign(xx + yy)  # the axis of the strongest curvature, on a crest and on its flanks
+    across = np.arctan2(2 * xy * bend, (xx - yy) * bend) / 2
     y, x = np.indices(strength.shape, np.float32)
     sides = [
         cv2.remap(

@@ -17,7 +17,10 @@ WRITERS = {"coco": coco_writer, "yolo": yolo_writer, "voc": voc_writer}
 def convert(
     folder: PathLike, out: PathLike, *, to: str, polygons: bool = False, images: PathLike | None = None
 ) -> Path:
-    """Write a label folder, with its images, as a `coco`, `yolo` or `voc` data set. Returns what `label` would take as its data."""
+    """Write a label folder, with its images, as a `coco`, `yolo` or `voc` data set.
+
+    Returns the file or folder that names the new data set.
+    """
     if to not in WRITERS:
         raise BoxsegError(f"--to must be one of {', '.join(WRITERS)}, not {to!r}")
     labels, out = LabelFolder(Path(folder), Path(images) if images else None), Path(out)

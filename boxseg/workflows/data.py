@@ -29,7 +29,7 @@ def summarise(problems: Sequence[Problem]) -> str:
 def load_dataset(
     data: PathLike, split: str | None = None, images: PathLike | None = None, boxes: bool = True
 ) -> Dataset:
-    """Raises if any annotation cannot be read, with all such faults in the message. Without `boxes`, only the images count."""
+    """Raises one error that lists every unreadable annotation. Without `boxes`, only the images count."""
     dataset = scan(data, split, images)
     if not boxes:
         samples = tuple(replace(sample, boxes=(), annotated=True) for sample in dataset.samples)

@@ -91,7 +91,7 @@ def load_recipe(config: str, overrides: Mapping[str, Any]) -> Recipe:
     parser = jsonargparse.ArgumentParser(exit_on_error=False)
     parser.add_class_arguments(Recipe, "recipe")
     try:
-        recipe: Recipe = parser.instantiate_classes(parser.parse_object({"recipe": tree})).recipe
+        recipe: Recipe = parser.instantiate(parser.parse_object({"recipe": tree})).recipe
     except jsonargparse.ArgumentError as error:
         raise BoxsegError(f"{config}: {str(error).replace('recipe.', '')}") from error
     return recipe

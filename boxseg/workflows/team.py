@@ -81,6 +81,9 @@ def join_team(device: str | None) -> Team:
     from boxseg.ops.devices import resolve_device
 
     if "WORLD_SIZE" not in os.environ:
+        # Lightning insists on --ntasks-per-node; --ntasks serves as well where the nodes have equal shares.
+        local = int(os.environ["SLURM_NTASKS"]) // int(os.environ.get("SLURM_NNODES", 1))
+        os.environ.setdefault("SLURM_NTASKS_PER_NODE", str(local))
         slurm = SLURMEnvironment()
         os.environ.update(
             MASTER_ADDR=slurm.main_address,
@@ -89,7 +92,7 @@ def join_team(device: str | None) -> Team:
             RANK=str(slurm.global_rank()),
             LOCAL_RANK=str(slurm.local_rank()),
             GROUP_RANK=str(slurm.node_rank()),
-            LOCAL_WORLD_SIZE=str(slurm.world_size() // int(os.environ.get("SLURM_NNODES", 1))),
+            LOCAL_WORLD_SIZE=str(local),
         )
     own = resolve_device(device)
     if own.type == "cuda":

@@ -20,8 +20,9 @@ def _key(name: str) -> str:
 class ImageFinder:
     """Finds images below `root`, also from paths written on another machine or without an extension."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, skip: tuple[str, ...] = ()) -> None:
+        """`skip` names the folders in `root` that hold masks."""
+        self.root, self._skipped = root, tuple(f"{root / name}{os.sep}" for name in skip)
 
     @classmethod
     def among(cls, roots: Sequence[Path], names: Sequence[str], source: Path) -> "ImageFinder":
@@ -39,7 +40,7 @@ class ImageFinder:
 
     @cached_property
     def files(self) -> list[Path]:
-        return list_files(self.root)
+        return [path for path in list_files(self.root) if not str(path).startswith(self._skipped)]
 
     @cached_property
     def _index(self) -> dict[str, list[Path]]:

@@ -24,6 +24,7 @@ VOC_CLASSES = tuple(
     "aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person "  # noqa: SIM905
     "pottedplant sheep sofa train tvmonitor".split()
 )
+_MASK_FOLDERS = ("SegmentationClass", "SegmentationObject")
 
 
 def _subfolder(root: Path, *names: str) -> Path:
@@ -49,7 +50,7 @@ def splits(root: Path) -> dict[str, Path]:
 
 def read(root: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
     folder = _annotation_folder(root)
-    find = ImageFinder(images or _subfolder(root, "JPEGImages", "images", "Images"))
+    find = ImageFinder(images or _subfolder(root, "JPEGImages", "images", "Images"), skip=_MASK_FOLDERS)
     files = {path.relative_to(folder).with_suffix("").as_posix(): path for path in list_files(folder, {".xml"})}
     names, selection = _select(root, split, list(files))
     entries, written = [], []
@@ -60,8 +61,7 @@ def read(root: Path, split: str | None, images: Path | None, problems: Problems)
             else:
                 entry, classes = Entry(find(name), selection, annotated=False), []
             entry.class_mask, entry.object_mask = (
-                path if (path := root / kind / f"{name}.png").is_file() else None
-                for kind in ("SegmentationClass", "SegmentationObject")
+                path if (path := root / kind / f"{name}.png").is_file() else None for kind in _MASK_FOLDERS
             )
             entries.append(entry)
             written.append(classes)
@@ -71,11 +71,7 @@ def read(root: Path, split: str | None, images: Path | None, problems: Problems)
             entry.boxes = [replace(box, label=lookup[name]) for box, name in zip(entry.boxes, classes, strict=True)]
     if split is None:
         seen = {entry.path for entry in entries}
-        entries += [
-            Entry(path, str(folder), annotated=False)
-            for path in find.files
-            if path not in seen and not path.relative_to(find.root).parts[0].startswith("Segmentation")
-        ]
+        entries += [Entry(path, str(folder), annotated=False) for path in find.files if path not in seen]
     return Listing(find.root, lookup.classes, entries, str(folder / "*.xml"), selection)
 
 

@@ -44,7 +44,8 @@ def write(export: Export) -> None:
     out, classes = export.out, export.folder.classes
     if max(len(classes.names), *(len(sample.objects) for sample in export.samples)) > _MOST:
         raise BoxsegError(
-            f"{export.folder.path}: VOC's masks hold at most {_MOST} classes, and as many objects in an image; use --to coco"
+            f"{export.folder.path}: VOC's masks hold at most {_MOST} classes, and as many objects in an image; "
+            "use --to coco"
         )
 
     def convert(sample: Sample) -> None:

@@ -60,7 +60,7 @@ def _locate(layout: _Layout, written: str, base: Path) -> Path:
     tails = [Path(*path.parts[start:]) for start in range(1, len(path.parts))]
     options = [*tails[:1] * (path.parts[:1] == ("..",)), path, *tails]
     candidates = (root / option for option in options for root in (base, layout.root))
-    return Path(os.path.normpath(next((each for each in candidates if each.exists()), base / path)))
+    return Path(os.path.normpath(next((each for each in candidates if each.exists()), base / options[0])))
 
 
 def _sources(layout: _Layout) -> dict[str, list[Path]]:

@@ -50,7 +50,7 @@ def test_bom_crlf_and_macos_litter_change_nothing(tmp_path, make):
 def test_images_may_be_elsewhere(tmp_path, make):
     data = make(tmp_path / "data")
     clean = boxes(data)
-    shutil.move(next(tmp_path.rglob("im0.png")).parent, tmp_path / "moved")
+    shutil.move(scan(data).image_root, tmp_path / "moved")
     with pytest.raises(BoxsegError, match="--images"):
         boxes(data)
     assert boxes(data, images=tmp_path / "moved") == clean

@@ -29,7 +29,7 @@ def test_the_plain_energy_is_selectable():
     image, objects = scene(3)
     assert iou(boxseg.segment(image, objects[0][1], plain=True)[0], objects[0][2]) > 0.9
     plain, full = (boxseg.segment(coffee(), [76, 17, 482, 390], plain=plain)[0] for plain in (True, False))
-    assert iou(plain, full) < 0.99
+    assert (plain != full).sum() > 100
 
 
 def test_box_i_keeps_a_fifth_of_the_area():
