@@ -5,11 +5,12 @@ model:
   width: 128
   rates: [3, 6, 9]
   frozen: [conv1, bn1, layer1, layer2]
-  image_size: 448
+  image_size: 384
 data:
   batch_size: 8
-  crop_size: 256
-  scale: [0.6, 1.1]
+  crop_size: 224
+  scale: [0.65, 1.2]
+  balance: 0.5
   validations: 2
 optimiser:
   lr: 2e-3
@@ -17,4 +18,4 @@ optimiser:
 predict:
   flip: true
 trainer:
-  max_steps: 400
+  max_steps: 500

@@ -15,7 +15,7 @@ def agree(first: BoxMask, second: BoxMask) -> BoxMask:
     """The better of the two stands for the whole object. Its quality falls as far as they disagree."""
     both = first.foreground & second.foreground
     better = max(first, second, key=lambda mask: mask.quality or 0)
-    overlap = np.count_nonzero(both) / max(1, np.count_nonzero(first.foreground | second.foreground))
+    overlap = np.count_nonzero(both) / (np.count_nonzero(first.foreground | second.foreground) or 1)
     return BoxMask(first.window, both, ~both, float((better.quality or 0) * overlap**0.25), better.whole)
 
 

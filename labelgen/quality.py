@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from boxseg.core.masks import BoxMask
 from boxseg.core.records import Pixels
@@ -13,15 +14,15 @@ _LEVELS = 6  # of each channel in the histograms
 _RADII = np.add.outer(*[np.linspace(-1, 1, _SIDE) ** 2] * 2)
 
 
+def _bins(pixels: Pixels, side: int) -> NDArray[np.int64]:
+    levels = cv2.resize(pixels, (side, side), interpolation=cv2.INTER_NEAREST).astype(np.int64) * _LEVELS // 256
+    return levels @ _LEVELS ** np.arange(3)
+
+
 def with_quality(mask: BoxMask, image: Pixels) -> BoxMask:
     """The mask's expected IoU, if pixels are foreground as their colour and their place in the box suggest."""
     context = mask.window.grown(0.25, image.shape)
-    inside, whole = (
-        cv2.resize(image[window.slices], (side, side), interpolation=cv2.INTER_NEAREST)
-        // (256 // _LEVELS + 1)
-        @ _LEVELS ** np.arange(3)
-        for window, side in ((mask.window, _SIDE), (context, 3 * _SIDE // 2))
-    )
+    inside, whole = _bins(image[mask.window.slices], _SIDE), _bins(image[context.slices], 3 * _SIDE // 2)
     ring = np.ones(context.shape, np.uint8)
     ring[mask.window.within(context).slices] = 0
     outside = whole[cv2.resize(ring, whole.shape, interpolation=cv2.INTER_NEAREST) > 0]

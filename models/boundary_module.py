@@ -38,7 +38,7 @@ class BoundaryModule(pl.LightningModule):
 
     def __init__(self, network: BoundaryNet, optimiser: OptimiserSettings) -> None:
         super().__init__()
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(memory_format=torch.channels_last)
         self.network.trunk.requires_grad_(optimiser.encoder_lr > 0)
         self.optimiser = optimiser
         # Logit of "same region" from similarity, distance and 1. Distance has its own term so that

@@ -53,7 +53,7 @@ class Segmenter(nn.Module):
         for path, parameter in self.body.encoder.named_parameters():
             if set(path.removeprefix("model.").split(".")[:1]) & set(settings.frozen):
                 parameter.requires_grad_(False)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
         self.train()
 
     def train(self, mode: bool = True) -> Self:

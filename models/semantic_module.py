@@ -21,10 +21,13 @@ SELECTION_METRIC = "val/box_miou"
 
 
 class SemanticModule(pl.LightningModule):
-    """Targets hold class indices, and -1 for ignore."""
+    """Targets hold class indices, and -1 for ignore. `weights` (classes,) weighs each class's pixels."""
 
-    def __init__(self, network: Segmenter, classes: ClassMap, optimiser: OptimiserSettings) -> None:
+    weights: Tensor
+
+    def __init__(self, network: Segmenter, classes: ClassMap, optimiser: OptimiserSettings, weights: Tensor) -> None:
         super().__init__()
+        self.register_buffer("weights", weights, persistent=False)
         self.network, self.classes, self.optimiser = network, classes, optimiser
         if not optimiser.encoder_lr:
             network.body.encoder.requires_grad_(False)
@@ -35,9 +38,9 @@ class SemanticModule(pl.LightningModule):
         scores = self.network.coarse(images)
         # As in DeepLab, the labels come down to the network's grid.
         coarse = F.interpolate(targets[:, None].float(), scores.shape[2:], mode="nearest-exact")[:, 0].long()
-        total = F.cross_entropy(scores.float(), coarse, ignore_index=-1, reduction="sum")
-        # DDP averages gradients, so dividing by the ranks' mean count averages over all labelled pixels.
-        labelled = self.trainer.strategy.reduce((coarse >= 0).sum().float(), reduce_op="mean")
+        total = F.cross_entropy(scores.float(), coarse, self.weights, ignore_index=-1, reduction="sum")
+        # DDP averages gradients, so dividing by the ranks' mean weight averages over all labelled pixels.
+        labelled = self.trainer.strategy.reduce((self.weights[coarse] * (coarse >= 0)).sum(), reduce_op="mean")
         loss: Tensor = total / labelled.clamp(min=1e-3)
         self.log("loss", loss)
         return loss

@@ -1,10 +1,12 @@
 """The `boxseg` program."""
 
 import argparse
+import ctypes
 import io
 import json
 import logging
 import os
+import platform
 import signal
 import sys
 from collections.abc import Sequence
@@ -77,7 +79,16 @@ def main(argv: Sequence[str]) -> int:
     return 2 if "error" in found else int("image skipped" in found or (command == "check" and "box left out" in found))
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands large freed blocks back to the kernel, so every layer's output would fault its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, libc = -1, -3, ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 256 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)
+
+
 def run() -> NoReturn:
+    _keep_freed_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from boxseg.core import limits
 from boxseg.core.errors import ImageError
@@ -52,7 +52,7 @@ def list_files(folder: Path, suffixes: set[str] = SUFFIXES) -> list[Path]:
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
     try:
         with Image.open(path) as image:
             if image.width * image.height > limits.PIXELS_PER_IMAGE:
@@ -83,9 +83,14 @@ def read_image(path: Path, upright: bool = True) -> Pixels:
             ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):
             return as_rgb(np.asarray(image))
-        if image.mode in ("RGB", "RGBA") and ";16" in str(image.tile):
+        if is_deep_colour(image):
             return _read_deep_colour(path, upright)
         return np.asarray(image if image.mode == "RGB" else image.convert("RGBA").convert("RGB"))
+
+
+def is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Whether an image that has not been decoded yet holds 16 bits for each colour."""
+    return image.mode in ("RGB", "RGBA") and ";16" in str(image.tile)
 
 
 def _read_deep_colour(path: Path, upright: bool) -> Pixels:

@@ -136,7 +136,7 @@ class LabelWriter:
         fingerprints.append(part["fingerprint"])
         masks = iter(part["masks"])
         for box in sample.boxes:
-            row = {
+            row: dict[str, Any] = {
                 "id": box.id,
                 "image_id": sample.id,
                 "category_id": self.dataset.classes.ids[box.label - 1],

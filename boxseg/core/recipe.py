@@ -56,6 +56,8 @@ class DataSettings:
     """Range of the random zoom before cropping."""
     colour_jitter: float = 0.2
     flip: bool = True
+    balance: float = 0.0
+    """A class's pixels weigh its share of all pixels, as the boxes suggest it, to the power of minus this."""
     epochs: float = 20
     """Passes over the data in one round, unless `trainer.max_steps` is given."""
     min_steps: int = 1

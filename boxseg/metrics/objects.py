@@ -20,9 +20,9 @@ def score_object(mask: BoxMask, true: Mask, void: Mask | None) -> ObjectScore:
     """Void pixels are left out, and unsure ones count as background."""
     inside = mask.window.slices
     foreground = mask.foreground if void is None else mask.foreground & ~void[inside]
-    hits, area = np.count_nonzero(foreground & true[inside]), np.count_nonzero(foreground)
+    hits, area, size = (int(np.count_nonzero(each)) for each in (foreground & true[inside], foreground, true))
     return ObjectScore(
-        hits / max(1, area + np.count_nonzero(true) - hits),
+        hits / max(1, area + size - hits),
         hits / area if area else np.nan,
         0.0 if mask.unsure is None else float(mask.unsure.mean()),
     )

@@ -140,8 +140,8 @@ def boundary_term(crops: Crops, energy: Energy, cell: int) -> Tensor:
 
 def colour_term(terms: Tensor, coefficients: Tensor, energy: Energy) -> Tensor:
     """The unary term: (B, P, N) log-odds of foreground under each run's two mixtures."""
-    odds = mixtures.log_densities(terms, coefficients).logsumexp(2).unflatten(1, (2, -1))
-    return (odds[:, 0] - odds[:, 1]).clamp(-energy.colour_cap, energy.colour_cap)
+    inside, outside = mixtures.log_densities(terms, coefficients).logsumexp(2).chunk(2, 1)
+    return (inside - outside).clamp(-energy.colour_cap, energy.colour_cap)
 
 
 def affinities(embedding: Tensor, energy: Energy) -> Tensor:
@@ -159,8 +159,8 @@ def affinities(embedding: Tensor, energy: Energy) -> Tensor:
 
 def vote_term(affinity: Tensor, sides: Tensor, energy: Energy) -> Tensor:
     """(B, P, cells of the box) log-odds among like regions. `sides` is foreground, then background."""
-    votes = (F.avg_pool2d(sides, _ANCHOR).flatten(2) @ affinity + energy.vote_prior).log().unflatten(1, (2, -1))
-    return votes[:, 0] - votes[:, 1]
+    inside, outside = (F.avg_pool2d(sides, _ANCHOR).flatten(2) @ affinity + energy.vote_prior).log().chunk(2, 1)
+    return inside - outside
 
 
 def box_terms(score: Tensor, clarity: Tensor, boxes: Tensor, energy: Energy) -> Tensor:
@@ -214,6 +214,7 @@ def grabcut_plus(crops: Crops, energy: Energy, variants: Runs | None = None, cel
                 score.sigmoid() * _covers(boxes, cells, CELL), level, energy.hardness
             )
 
+    assert coefficients is not None
     fine = BOX // cell
     fine_colours = mixtures.monomials(_scaled(box_part(crops.colours, 1), fine).flatten(2) - 0.5)
     detail = colour_term(fine_colours, coefficients, energy).view(count, runs, fine, fine)

@@ -46,4 +46,4 @@ def fit(terms: Tensor, shares: Tensor, noise: float) -> Tensor:
 
 def log_densities(terms: Tensor, coefficients: Tensor) -> Tensor:
     """(B, M, K, N): each weighted component's log-density, up to a constant."""
-    return (coefficients.flatten(1, 2) @ terms).unflatten(1, coefficients.shape[1:3])
+    return (coefficients.flatten(1, 2) @ terms).view(*coefficients.shape[:3], -1)

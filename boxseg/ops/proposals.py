@@ -66,7 +66,7 @@ def best_group(
     distinct = list({row.tobytes(): k for k, row in enumerate(np.packbits(regions, 1))}.values())
     regions, boxes = regions[distinct], boxes[distinct]
 
-    used = regions.any(0)
+    used = regions.max(0)
     near = used[graph.edges].any(0)
     first, second = (regions[:, end].astype(np.float32) for end in graph.edges[:, near])
     measures = np.stack([graph.lengths, graph.lengths * strengths])[:, near].astype(np.float32)
@@ -83,8 +83,8 @@ def best_group(
         scores = pick.score(box, extents, totals[:, 0], totals[:, 1]) + pick.boundary * totals[:, 3] / np.maximum(
             totals[:, 2], 1
         )
-        distinct = np.unique(np.sort(groups, 1) @ len(regions) ** np.arange(size), return_index=True)[1]
-        kept = distinct[np.argsort(-scores[distinct], kind="stable")[:_BEAM]]
+        unseen = np.unique(np.sort(groups, 1) @ len(regions) ** np.arange(size), return_index=True)[1]
+        kept = unseen[np.argsort(-scores[unseen], kind="stable")[:_BEAM]]
         if len(kept) and scores[kept[0]] > best_score:
             best, best_score = groups[kept[0]], scores[kept[0]]
         if size < GROUP:

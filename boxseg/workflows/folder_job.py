@@ -90,7 +90,8 @@ def fill_folder(
     with team.holding(claim(out, "label folder")):
         team.first(writer.begin)
         own = dataset.samples[team.rank :: team.size]
-        written, failures = 0, {}
+        written = 0
+        failures: dict[str, Problem] = {}
         quiet = not log.isEnabledFor(logging.WARNING)
         with tqdm(total=len(own), desc=provenance.method, unit="image", mininterval=0.5, disable=quiet) as bar:
             for seen, done, failed in map_threads(work, _chunks(own, batch), lambda c: _pixels(c) / _PIXELS_IN_FLIGHT):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
+import torch
 from torch import Tensor
 
 from boxseg.core.errors import BoxsegError
@@ -30,6 +31,9 @@ from boxseg.workflows.label import label_dataset
 from boxseg.workflows.splits import fully_supervised
 from boxseg.workflows.task import GROUND_TRUTH, Job, Task, labelled
 from boxseg.workflows.tracking import Tracker
+
+_FILL = 0.6  # the share of its box that a typical object fills
+_RAREST = 0.004  # a class with fewer pixels than this share of the background's gets no more weight
 
 
 class SemanticTask(Task):
@@ -97,8 +101,20 @@ class SemanticTask(Task):
             ]
         warm = number > 1 and recipe.warm_start
         self.network.load_state_dict(load_model(job.run.round(number - 1), "semantic")[1] if warm else self._start)
-        module = SemanticModule(self.network.train(), self.classes, recipe.optimiser)
+        module = SemanticModule(self.network.train(), self.classes, recipe.optimiser, self._class_weights())
         return module, (TrainingCrops(examples, recipe.model, recipe.data), self._validation)
+
+    def _class_weights(self) -> Tensor:
+        """In a short run, rare classes are hardly learnt unless they count for more."""
+        shares = [0.0] * len(self.classes)
+        for dataset in self.job.training:
+            table = dataset.classes.indices_in(self.classes)
+            for sample in dataset.samples:
+                for box in sample.objects:
+                    shares[table[box.label]] += _FILL * box.area / (sample.shape[0] * sample.shape[1])
+        images = sum(len(dataset.samples) for dataset in self.job.training)
+        shares[0] = max(images - sum(shares), images / 10)
+        return (torch.tensor(shares) / shares[0]).clamp(min=_RAREST) ** -self.job.recipe.data.balance
 
     def _true_targets(self, dataset: Dataset) -> list[Target]:
         table = dataset.classes.indices_in(self.classes)

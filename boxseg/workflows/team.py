@@ -76,7 +76,7 @@ def join_team(device: str | None) -> Team:
     if not _launched():
         return Team()
     import torch.distributed
-    from lightning_fabric.plugins.environments import SLURMEnvironment
+    from lightning_fabric.plugins.environments.slurm import SLURMEnvironment
 
     from boxseg.ops.devices import resolve_device
 

@@ -62,7 +62,8 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
                 for k, extent in enumerate(extents)
                 if extent
             ]
-            masks = {"class_mask": root / "cls" / f"{name}.mat", "object_mask": file}
-            entries.append(Entry(find(name), str(file), boxes, None, objects.shape, **masks))
+            entry = Entry(find(name), str(file), boxes, stated_shape=objects.shape)
+            entry.class_mask, entry.object_mask = root / "cls" / f"{name}.mat", file
+            entries.append(entry)
     selection = source.name if source.is_file() else "all images"
     return Listing(find.root, ClassMap.numbered(VOC_CLASSES), entries, str(root / "inst"), selection)

@@ -9,7 +9,7 @@ from typing import Any
 from PIL import ExifTags, Image
 
 from boxseg.core.files import atomic
-from boxseg.core.images import open_image, read_image
+from boxseg.core.images import is_deep_colour, open_image, read_image
 from boxseg.core.label_folder import LabelFolder
 from boxseg.core.masks import BoxMask
 from boxseg.core.records import Box, Sample
@@ -40,7 +40,7 @@ class Export:
     def copy_image(self, sample: Sample, folder: Path, formats: tuple[str, ...] = ("JPEG", "PNG")) -> Path:
         """A copy that every tool decodes to the pixels that the masks belong to; the same bytes where those do."""
         with open_image(sample.path) as image:
-            plain = image.mode in ("RGB", "L") and ";16" not in str(image.tile)
+            plain = image.mode in ("RGB", "L") and not is_deep_colour(image)
             unturned = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
             same = plain and unturned and image.format in formats
             kind = str(image.format) if same else formats[-1]

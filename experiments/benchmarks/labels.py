@@ -1,0 +1,96 @@
+"""Every generator but SAM on three data sets, on the CPU, beside `cv2.grabCut` on all cores."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from boxseg.core.images import read_image
+from boxseg.core.label_folder import LabelFolder
+from boxseg.core.masks import BoxMask, Window
+from boxseg.core.records import Dataset, Sample
+from boxseg.datamodules.truth import true_objects
+from boxseg.experiments.benchmarks.harness import DATA, VOC, fresh, show, timed
+from boxseg.labelgen.grabcut import opencv_grabcut
+from boxseg.metrics.objects import score_object
+from boxseg.workflows.data import load_dataset
+from boxseg.workflows.evaluate import mean, object_scores
+from boxseg.workflows.threads import map_threads
+
+SETS = {  # the data, its split, and the pixels that an object must exceed to count
+    "voc": (VOC, "val", 0),
+    "coco": (DATA / "coco-instances/annotations/instances_val2017.json", None, 200),
+    "polyps": (DATA / "polyps/instances.json", None, 0),
+}
+METHODS = (
+    "grabcut+",
+    "grabcut+ --plain",
+    "grabcut+i",
+    "mcg",
+    "mcg --plain",
+    "mg+",
+    "box",
+    "box-i",
+    "ellipse",
+    "grabcut",
+)
+COLUMNS = ("data", "method", "label IoU", "precision", "ignored", "Spearman", "seconds", "GB", "against OpenCV")
+
+
+def figures(path: Path, dataset: Dataset, least: int) -> list[float | None]:
+    """Label IoU, precision, share ignored, and the rank correlation of `quality` with the true IoU."""
+    folder, rows = LabelFolder(path), []
+    for sample in dataset.samples:
+        counted = {box.id for box, true in true_objects(sample)[0] if true.sum() > least}
+        scored = object_scores(folder, sample, folder.samples[sample.name])
+        rows += [(*score, found.truth["quality"]) for box, found, score in scored if found and box.id in counted]
+    iou, precision, ignored, quality = np.transpose(rows)
+    return [mean(iou), mean(precision), mean(ignored), float(spearmanr(iou, quality)[0])]
+
+
+def measure(name: str, method: str, peer: float | None = None) -> None:
+    """Prints a row of the table. `peer` is OpenCV's seconds."""
+    data, split, least = SETS[name]
+    out, options = fresh(f"{name}-{method.replace(' ', '')}"), ["--split", split] if split else []
+    cost = timed("label", data, "--out", out, "--device", "cpu", *options, "--method", *method.split())
+    row = figures(out, load_dataset(data, split), least)
+    show(
+        name,
+        method,
+        *row,
+        f"{cost.seconds:.1f}",
+        f"{cost.gigabytes:.2f}",
+        f"{peer / cost.seconds:.1f}×" if peer else "",
+    )
+
+
+def _peer(name: str) -> float:
+    """OpenCV alone: no start-up and no writing is counted against it."""
+    data, split, least = SETS[name]
+
+    def cut(sample: Sample) -> list[BoxMask]:
+        image, windows = read_image(sample.path), [Window.of(box, sample.shape) for box in sample.corners]
+        return [BoxMask(window, opencv_grabcut(image, window)) for window in windows]
+
+    samples, start = load_dataset(data, split).samples, time.perf_counter()
+    masks = list(map_threads(cut, samples))
+    seconds, ious = time.perf_counter() - start, []
+    for sample, found in zip(samples, masks, strict=True):
+        objects, void = true_objects(sample)
+        ious += [
+            score_object(m, true, void).iou for m, (_, true) in zip(found, objects, strict=True) if true.sum() > least
+        ]
+    show(name, "cv2.grabCut", mean(ious), "", "", "", f"{seconds:.1f}", "", "1×")
+    return seconds
+
+
+def main() -> None:
+    timed("label", DATA / "yolo", "--out", fresh("warm-up"), "--device", "cpu")  # compiles the kernels
+    show(*COLUMNS)
+    for name in SETS:
+        peer = _peer(name)
+        for method in METHODS:
+            measure(name, method, peer)
+    cost = timed("label", VOC, "--out", fresh("voc-all"), "--device", "cpu")
+    print(f"grabcut+ on twice the images (all of VOC): {cost.seconds:.1f} s, {cost.gigabytes:.2f} GB")

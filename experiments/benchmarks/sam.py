@@ -1,0 +1,39 @@
+"""`sam` on three data sets, and its speed beside a plain transformers loop."""
+
+import subprocess
+import sys
+import time
+
+from boxseg.experiments.benchmarks.harness import DATA, fresh, show, timed
+from boxseg.experiments.benchmarks.labels import COLUMNS, SETS, measure
+
+_LOOP = """
+import sys, torch
+from PIL import Image
+from transformers import Sam2Model, Sam2Processor
+from boxseg.workflows.data import load_dataset
+name = "facebook/sam2.1-hiera-tiny"
+model, processor = Sam2Model.from_pretrained(name), Sam2Processor.from_pretrained(name)
+for sample in load_dataset(sys.argv[1]).samples:
+    if sample.boxes:
+        image = Image.open(sample.path).convert("RGB")
+        inputs = processor(image, input_boxes=[sample.corners.tolist()], return_tensors="pt")
+        with torch.no_grad():
+            processor.post_process_masks(model(**inputs, multimask_output=False).pred_masks, inputs["original_sizes"])
+"""
+
+
+def speed() -> None:
+    timed("download", "--method", "sam")
+    ours = timed("label", DATA / "yolo", "--out", fresh("yolo-sam"), "--method", "sam", "--device", "cpu").seconds
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-c", _LOOP, DATA / "yolo"], check=True, capture_output=True)
+    peer = time.perf_counter() - start
+    print(f"the YOLO set: boxseg {ours:.1f} s, a plain loop that writes nothing {peer:.1f} s: {peer / ours:.2f}×")
+
+
+def main() -> None:
+    speed()
+    show(*COLUMNS)
+    for name in SETS:
+        measure(name, "sam")
