@@ -12,6 +12,7 @@ data:
   batch_size: 8
   crop_size: null
   colour_jitter: 0
+  balance: 0.25
   epochs: 12
   min_steps: 300
   validations: 2

@@ -12,7 +12,7 @@ from boxseg.core.records import ClassMap, Pixels, Sample
 from boxseg.ops.decisions import decide
 
 _EXCLUDED = 20.0  # nats; far more than a CRF can make up
-_GRID = 512  # pixels, at which boxes and first labels act on the scores
+_GRID = 512  # pixels, at which boxes act on the scores
 
 
 def relabel(
@@ -30,8 +30,7 @@ def relabel(
     present = np.arange(len(scores))
     if settings.box_classes:
         present = np.unique([0, *(box.label for box in objects)])
-    if settings.box_classes or settings.first_labels:
-        scores = _informed(sample, scores[present], present, first, settings)
+        scores = _within_boxes(sample, scores[present], present)
     labels = present[decide(scores, image, crf if settings.crf else None).cpu().numpy()]  # step 3
 
     if settings.outside_boxes:  # step 1, cue C1
@@ -57,23 +56,13 @@ def relabel(
     return np.where(labels < 0, classes.ignore_index, labels).astype(classes.dtype), masks
 
 
-def _informed(
-    sample: Sample,
-    scores: Tensor,
-    present: NDArray[np.int64],
-    first: NDArray[np.int32],
-    settings: CleanUpSettings,
-) -> Tensor:
-    """The scores of the classes `present`, with what the boxes and the first labels say added."""
+def _within_boxes(sample: Sample, scores: Tensor, present: NDArray[np.int64]) -> Tensor:
+    """The scores of the classes `present`, each ruled out beyond its own boxes."""
     shape = shrunk(sample.shape, _GRID)
-    scores = F.interpolate(scores[None], shape, mode="bilinear")[0].clone()
-    known = F.interpolate(torch.tensor(first, device=scores.device).float()[None, None], shape, mode="nearest-exact")[0]
-    scores += settings.first_labels * (known == torch.tensor(present, device=scores.device)[:, None, None])
-    if settings.box_classes:
-        allowed = torch.zeros_like(scores, dtype=torch.bool)
-        allowed[0] = True
-        scale = np.tile(np.divide(shape, sample.shape)[::-1], 2)
-        for box in sample.objects:
-            allowed[int(np.searchsorted(present, box.label))][Window.of(box.corners * scale, shape).slices] = True
-        scores = torch.where(allowed, scores, scores[:1] - _EXCLUDED)
-    return scores
+    scores = F.interpolate(scores[None], shape, mode="bilinear")[0]
+    allowed = torch.zeros_like(scores, dtype=torch.bool)
+    allowed[0] = True
+    scale = np.tile(np.divide(shape, sample.shape)[::-1], 2)
+    for box in sample.objects:
+        allowed[int(np.searchsorted(present, box.label))][Window.of(box.corners * scale, shape).slices] = True
+    return torch.where(allowed, scores, scores[:1] - _EXCLUDED)

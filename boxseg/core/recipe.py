@@ -129,8 +129,6 @@ class CleanUpSettings:
     crf: bool = True
     box_classes: bool = False
     """A pixel can only have the class of a box that it lies in."""
-    first_labels: float = 0.0
-    """Nats added to the score of each pixel's first label, which keeps detail that the network is too coarse for."""
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def _plain_loop(labels: LabelFolder) -> float:
     network = Segmenter(recipe.model, len(labels.classes)).to("cuda", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     network.normalise.register_forward_hook(lambda _, __, output: output.contiguous())
     optimiser, times = torch.optim.AdamW(network.parameters()), []
-    for images, targets in DataLoader(crops, batch_sampler=batches, num_workers=core_count() - 1):  # type: ignore[arg-type,var-annotated]
+    for images, targets in DataLoader(crops, batch_sampler=batches, num_workers=core_count() - 1):  # type: ignore[arg-type]
         optimiser.zero_grad()
         F.cross_entropy(network(images.cuda()), targets.cuda().long(), ignore_index=-1).backward()
         optimiser.step()
