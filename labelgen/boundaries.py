@@ -13,7 +13,7 @@ from boxseg.core.images import list_files, read_image, resize_image
 from boxseg.labelgen.base import Options, Scene
 from boxseg.models.boundary_net import SHIPPED_WEIGHTS, STRIDE, BoundaryOutput, load_boundary_net
 from boxseg.models.model_file import FILE_NAME, model_path
-from boxseg.ops.devices import fast_precision, resolve_device
+from boxseg.ops.devices import fast_precision, resolve_device, turn_on
 
 
 class Boundaries:
@@ -54,12 +54,13 @@ class Boundaries:
             output: BoundaryOutput = self.network(images)
         return output
 
-    @torch.inference_mode()
     def whole(self, scene: Scene, shape: tuple[int, int]) -> NDArray[np.float32]:
         """The boundary strength in 0..1 of the whole image, seen at the height and width `shape`."""
         if (given := self.given_map(scene)) is not None:
             return resize_image(given, shape).astype(np.float32) / np.float32(255)
         # Only at multiples of the network's stride do its five stages line up.
         height, width = (max(1, round(side / STRIDE)) * STRIDE for side in shape)
-        image = torch.tensor(resize_image(scene.image, (height, width)), device=self.device)
-        return resize_image(self(image[None]).logits[0, 0].float().sigmoid().cpu().numpy(), shape)
+        image = torch.tensor(resize_image(scene.image, (height, width)))
+        with turn_on(self.device):
+            strength = self(image[None].to(self.device)).logits[0, 0].float().sigmoid().cpu().numpy()
+        return resize_image(strength, shape)

@@ -1,7 +1,6 @@
 """Square crops in which every box has the same size, so that all boxes batch and cost the same."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import cv2
 import numpy as np
@@ -41,18 +40,24 @@ def _visible(shape: tuple[int, ...], window: Window, margin: int) -> NDArray[np.
     return visible
 
 
-def make_crops(boxes: Sequence[tuple[Scene, Window]], boundaries: Boundaries, margin: int, batch: int) -> Crops:
-    """Always `batch` crops, the last one repeated: with one shape, a box's mask cannot depend on its company."""
-
-    def upload(arrays: list[NDArray[Any]]) -> torch.Tensor:
-        stacked = torch.from_numpy(np.stack(arrays)).to(boundaries.device)
-        return stacked[torch.arange(batch, device=stacked.device).clamp(max=len(arrays) - 1)]
-
-    images = upload([stretch(scene.image, window, margin) for scene, window in boxes])
-    visible = upload([_visible(scene.image.shape, window, margin) for scene, window in boxes])
-    given = [
-        stretch(whole, window, margin) for scene, window in boxes if (whole := boundaries.given_map(scene)) is not None
+def cut_out(boxes: Sequence[tuple[Scene, Window]], boundaries: Boundaries, margin: int) -> list[NDArray[np.uint8]]:
+    """The host's part: the stacked images, their visible parts and, if the user gave maps, their boundaries."""
+    layers = [
+        [stretch(scene.image, window, margin) for scene, window in boxes],
+        [_visible(scene.image.shape, window, margin) for scene, window in boxes],
+        [
+            stretch(whole, window, margin)
+            for scene, window in boxes
+            if (whole := boundaries.given_map(scene)) is not None
+        ],
     ]
+    return [np.stack(layer) for layer in layers if layer]
+
+
+def make_crops(layers: list[NDArray[np.uint8]], boundaries: Boundaries, batch: int) -> Crops:
+    """Always `batch` crops, the last one repeated: with one shape, a box's mask cannot depend on its company."""
+    rows = torch.arange(batch, device=boundaries.device).clamp(max=len(layers[0]) - 1)
+    images, visible, *given = (torch.from_numpy(layer).to(boundaries.device)[rows] for layer in layers)
     output = boundaries(images)
-    boundary = upload(given)[:, None] / 255 if given else output.logits.float().sigmoid()
+    boundary = given[0][:, None] / 255 if given else output.logits.float().sigmoid()
     return Crops(images.permute(0, 3, 1, 2) / 255, visible[:, None].float(), boundary, output.embedding.float())

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -15,9 +14,10 @@ from boxseg.core.masks import BoxMask, Window
 from boxseg.core.records import Pixels
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.boundaries import Boundaries
-from boxseg.labelgen.crops import make_crops
+from boxseg.labelgen.crops import cut_out, make_crops
 from boxseg.labelgen.ellipse import inscribed_ellipse
 from boxseg.ops.cut_quality import estimate_iou
+from boxseg.ops.devices import turn_on
 from boxseg.ops.grabcut import Crops, Energy, grabcut_plus
 from boxseg.ops.outline import full_resolution
 
@@ -49,8 +49,9 @@ class GrabCutPlus(Generator):
     def _masks(self, boxes: list[tuple[Scene, Window]]) -> Iterator[BoxMask]:
         for start in range(0, len(boxes), self.batch):
             batch = boxes[start : start + self.batch]
-            with torch.inference_mode():
-                crops = make_crops(batch, self.boundaries, self.margin, self.batch)
+            layers = cut_out(batch, self.boundaries, self.margin)
+            with turn_on(self.boundaries.device):
+                crops = make_crops(layers, self.boundaries, self.batch)
                 level, score = self.solve(crops)
                 sides = [window.shape for _, window in batch] + [(1, 1)] * (self.batch - len(batch))
                 quality = estimate_iou(crops, level, score, level.new_tensor(sides)).tolist()

@@ -18,7 +18,7 @@ from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.ellipse import inscribed_ellipse
 from boxseg.models.preprocessing import Normalise
 from boxseg.models.pretrained import model_folder, transformers_model
-from boxseg.ops.devices import fast_precision, resolve_device
+from boxseg.ops.devices import fast_precision, resolve_device, turn_on
 
 DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
 _PROMPTS = {"cpu": 1, "cuda": 8}  # boxes in one pass of the decoder
@@ -57,7 +57,7 @@ class Sam(Generator):
         return digest([file_digest(path) for path in sorted(self.folder.glob("*.safetensors"))])
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        with torch.inference_mode(), fast_precision(self.device):
+        with turn_on(self.device), fast_precision(self.device):
             return [list(self._masks(scene)) if len(scene.boxes) else [] for scene in scenes]
 
     def _masks(self, scene: Scene) -> Iterator[BoxMask]:

@@ -1,5 +1,6 @@
 """Reading the label folder, which everything that produces masks writes."""
 
+import filecmp
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -7,6 +8,7 @@ from typing import Any
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import read_json
+from boxseg.core.images import read_shapes
 from boxseg.core.masks import BoxMask, ClassImage, Window, decode, read_class_image
 from boxseg.core.records import Box, ClassMap, Sample
 
@@ -78,6 +80,7 @@ class LabelFolder:
                 tuple(boxes[image["id"]]),
                 upright=image.get("upright", True),
                 annotated=image.get("annotated", True),
+                split=image.get("split"),
             )
         return samples
 
@@ -91,14 +94,28 @@ class LabelFolder:
                 f"{self.path}: {len(missing)} of its images are gone, such as {missing[0]}; "
                 "--images DIR says where they are now"
             )
+        for sample in self.samples.values():
+            if read_shapes(sample.path)[0 if sample.upright else 1] != sample.shape:
+                raise BoxsegError(f"{sample.path}: no longer has the size of its mask in {self.path}")
 
     @cached_property
-    def _by_path(self) -> dict[Path, Sample]:
-        return {sample.path.resolve(): sample for sample in self.samples.values()}
+    def _by_stem(self) -> dict[str, list[Sample]]:
+        index = defaultdict(list)
+        for sample in self.samples.values():
+            index[sample.path.stem].append(sample)
+        return index
 
     def find(self, sample: Sample) -> Sample | None:
-        """Our record of a data set's image: by name or, where the image roots differ, by its file."""
-        found = self.samples.get(sample.name) or self._by_path.get(sample.path.resolve())
+        """Our record of a data set's image: the same file or a copy of it; or, if that cannot be told, the same name."""
+        named = self.samples.get(sample.name)
+        namesakes = [named] if named and named.path == sample.path else self._by_stem.get(sample.path.stem, [])
+        comparable = [other for other in namesakes if other.path.suffix == sample.path.suffix and other.path.is_file()]
+        comparable.sort(key=lambda other: other.name != sample.name)
+        found = next(
+            (o for o in comparable if o.path.samefile(sample.path) or filecmp.cmp(o.path, sample.path, False)), None
+        )
+        if not found and named not in comparable:
+            found = named
         if found and found.shape != sample.shape:
             raise BoxsegError(f"{self.path}: its mask of {sample.name} has another size than {sample.path}")
         return found

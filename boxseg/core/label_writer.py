@@ -5,8 +5,10 @@ The JSON files are merged from those at the end.
 """
 
 import json
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from typing import Any
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import atomic, digest, file_digest, read_json, write_json
 from boxseg.core.label_folder import FORMAT_VERSION, read_manifest, semantic_path
-from boxseg.core.masks import BoxMask, ClassImage, encode, write_class_image
+from boxseg.core.masks import BoxMask, ClassImage, encode, read_class_image, write_class_image
 from boxseg.core.records import ClassMap, Dataset, Problem, Sample
 
 
@@ -62,7 +64,9 @@ class LabelWriter:
         if (self.path / "manifest.json").exists():
             earlier = read_manifest(self.path)
             changed = [key for key, value in self._recipe.items() if earlier.get(key) != value]
-            if earlier.get("source") != str(self.dataset.source) and self._stale_parts(self.dataset.samples):
+            source = Path(earlier.get("source", ""))
+            moved = not source.exists() and not self._stale_parts(self.dataset.samples)
+            if source.resolve() != self.dataset.source.resolve() and not moved:
                 changed.append("source")
             if changed:
                 key = changed[0]
@@ -82,14 +86,33 @@ class LabelWriter:
         return digest(files, boxes, sample.upright, self.dataset.classes.ignore_index)
 
     def has(self, sample: Sample, fingerprint: str) -> bool:
+        """A class map that a person has corrected counts as done."""
         try:
-            part = read_json(self._part(sample.name))
-            stored = part["fingerprint"], part["png"]
-            return stored == (fingerprint, file_digest(semantic_path(self.path, sample.name)))
+            part, png = read_json(self._part(sample.name)), semantic_path(self.path, sample.name)
+            if part["png"] != file_digest(png):
+                read_class_image(png, sample.shape, self.dataset.classes)
+            return bool(part["fingerprint"] == fingerprint)
         except (BoxsegError, OSError):
             return False
 
+    def _discard(self, part: Path) -> None:
+        """Remove an image's result. A class map that is not as it was written is set aside."""
+        with suppress(BoxsegError, FileNotFoundError):
+            stored = read_json(part)
+            png = semantic_path(self.path, stored["name"])
+            if png.resolve().is_relative_to(self.path.resolve()):
+                if (found := file_digest(png)) != stored["png"]:
+                    aside = self.path / "edited" / f"{stored['name']}-{found[:8]}.png"
+                    aside.parent.mkdir(parents=True, exist_ok=True)
+                    png.replace(aside)
+                    logging.getLogger("boxseg").warning(
+                        "%s had been changed and is out of date; it is kept as %s", png, aside
+                    )
+                png.unlink(missing_ok=True)
+        part.unlink(missing_ok=True)
+
     def store(self, sample: Sample, fingerprint: str, semantic: ClassImage, masks: Sequence[BoxMask]) -> None:
+        self._discard(self._part(sample.name))
         png = semantic_path(self.path, sample.name)
         write_class_image(png, semantic)
         rows = []
@@ -110,10 +133,7 @@ class LabelWriter:
         """Merge the results. `failures` has the names of the images that could not be done."""
         samples = [sample for sample in self.dataset.samples if sample.name not in failures]
         for part in self._stale_parts(samples):
-            png = semantic_path(self.path, read_json(part)["name"])
-            if png.resolve().is_relative_to(self.path.resolve()):
-                png.unlink(missing_ok=True)
-            part.unlink()
+            self._discard(part)
         fingerprints: list[str] = []
         annotations = (row for sample in samples for row in self._annotations(sample, fingerprints))
         write_coco(self.path / "instances.json", map(self._image, samples), annotations, self.dataset.classes)
@@ -129,7 +149,9 @@ class LabelWriter:
     def _image(self, sample: Sample) -> dict[str, Any]:
         file_name = Path(os.path.relpath(sample.path, self.dataset.image_root)).as_posix()
         flags = {key: False for key in ("upright", "annotated") if not getattr(sample, key)}
-        return {**coco_image(sample, file_name), "name": sample.name, **flags}
+        return {**coco_image(sample, file_name), "name": sample.name, **flags} | (
+            {"split": sample.split} if sample.split else {}
+        )
 
     def _annotations(self, sample: Sample, fingerprints: list[str]) -> Iterator[dict[str, Any]]:
         part = read_json(self._part(sample.name))

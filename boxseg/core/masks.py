@@ -123,6 +123,8 @@ def decode(segmentation: Any, shape: tuple[int, int]) -> Mask:
         elif tuple(segmentation["size"]) != shape:
             raise ValueError(f"its size is {segmentation['size']} and the image's {list(shape)}")
         elif isinstance(segmentation["counts"], list):
+            if sum(segmentation["counts"]) != shape[0] * shape[1]:
+                raise ValueError("its runs do not add up to the image's size")
             segmentation = _compressed(segmentation, shape)
         return np.asarray(coco_mask.decode(segmentation)).view(bool)
     except (KeyError, OverflowError, TypeError, ValueError) as error:

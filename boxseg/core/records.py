@@ -130,6 +130,8 @@ class Sample:
     """False if the image has no label file."""
     class_mask: Path | None = None
     object_mask: Path | None = None
+    split: str | None = None
+    """The data set's split that it is in, if that is known."""
 
     @property
     def objects(self) -> list[Box]:

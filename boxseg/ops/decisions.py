@@ -11,6 +11,7 @@ from boxseg.core.recipe import CrfSettings, shrunk
 from boxseg.core.records import Pixels
 
 _VALUES_AT_ONCE = 1 << 25
+_MARGIN = 2.0  # nats; a class that is further behind everywhere is dropped, as it would hardly ever gain a pixel
 _CRF_SIZE = 640  # pixels; the published settings are for images of about this size
 
 
@@ -23,7 +24,7 @@ def best_classes(scores: Tensor, shape: Sequence[int]) -> Tensor:
     """The argmax (H, W) of (C, h, w) scores after interpolation, in memory that does not grow with C."""
     best = winner = None
     group = max(1, _VALUES_AT_ONCE // (shape[0] * shape[1]))
-    for classes in contenders(scores, 2.0).split(group):
+    for classes in contenders(scores, _MARGIN).split(group):
         full = F.interpolate(scores[None, classes], tuple(shape), mode="bilinear")[0]
         for index, plane in zip(classes.tolist(), full, strict=True):
             if best is None or winner is None:
@@ -40,8 +41,7 @@ def decide(scores: Tensor, image: Pixels, crf: CrfSettings | None) -> Tensor:
         return best_classes(scores, image.shape[:2])
     from boxseg.ops.crf import dense_crf
 
-    # The CRF adds at most its two weights to a score, so a class that is further behind cannot win.
-    classes = contenders(scores, crf.bilateral_weight + crf.gaussian_weight)
+    classes = contenders(scores, _MARGIN)
     shape = shrunk(image.shape, _CRF_SIZE)
     scores = F.interpolate(scores[None, classes], shape, mode="bilinear")
     if len(classes) > 1:

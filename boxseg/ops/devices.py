@@ -2,10 +2,15 @@
 
 import os
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import torch
 
 from boxseg.core.errors import BoxsegError
+
+_GPU_TURNS = threading.BoundedSemaphore(2)  # one thread queues work while another waits for its results
 
 
 def resolve_device(name: str | None) -> torch.device:
@@ -28,3 +33,13 @@ def fast_precision(device: torch.device, dtype: torch.dtype = torch.bfloat16) ->
     if on_gpu and not torch.cuda.is_bf16_supported(including_emulation=False):
         dtype = torch.float16
     return torch.autocast(device.type, dtype, enabled=on_gpu)
+
+
+@contextmanager
+def turn_on(device: torch.device) -> Iterator[None]:
+    """Inference on `device`. Worker threads take turns on a GPU, so its memory does not grow with their number."""
+    with _GPU_TURNS if device.type == "cuda" else nullcontext(), torch.inference_mode():
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            raise BoxsegError(f"{device} ran out of memory; free some, or use --device cpu") from error

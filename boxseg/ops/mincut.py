@@ -5,10 +5,13 @@ of its minimiser is a minimum cut. Chambolle and Pock's primal-dual steps solve 
 arithmetic at every pixel, which suits both SIMD and GPUs, and they can start from an earlier solution.
 """
 
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from boxseg.core.errors import BoxsegError
 
 NEIGHBOURS = ((0, 1), (1, -1), (1, 0), (1, 1))
 """(dy, dx) of the four edges that each pixel owns."""
@@ -38,6 +41,8 @@ def min_cut(cost: Tensor, weight: Tensor, steps: int, start: Cut | None = None, 
     weight[:, 1:, -1] = weight[:, 0, :, -1] = weight[:, 1, :, 0] = weight[:, 3, :, -1] = 0
     level, flow = start or Cut((cost < 0).float(), torch.zeros_like(weight))
     if cost.is_cuda:
+        if not find_spec("triton"):
+            raise BoxsegError("GrabCut+ on a GPU needs Triton, which is not installed; use --device cpu")
         from boxseg.ops.mincut_triton import iterate
     else:
         from boxseg.ops.mincut_numba import iterate

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
 from boxseg.core.images import read_image
 from boxseg.core.records import Dataset, Problem, Sample
@@ -44,16 +45,17 @@ class Findings:
 
 
 def check(data: PathLike, *, split: str | None = None, images: PathLike | None = None) -> Findings:
-    """Read a data set, decode every image and class mask, and list its classes, counts and problems."""
+    """Read a data set, decode every image and true mask, and list its classes, counts and problems."""
     dataset = scan(data, split, images)
 
     def inspect(sample: Sample) -> Problems:
         problems = Problems()
         with problems.at(sample.path):
             read_image(sample.path)
-        if sample.class_mask:
-            with problems.at(sample.class_mask):
-                true_semantic(sample, dataset.classes)
+        try:
+            true_semantic(sample, dataset.classes)
+        except BoxsegError as error:
+            problems.add("note", sample.path, f"its true mask cannot be used for scores or training: {error}")
         return problems
 
     found = [problem for problems in map_threads(inspect, dataset.samples) for problem in problems]

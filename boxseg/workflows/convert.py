@@ -29,6 +29,12 @@ def convert(
         raise BoxsegError(f"{labels.path}: has class maps but no instances, so only --to voc can hold it")
     if to == "yolo" and (crowds := sum(box.crowd for sample in labels.samples.values() for box in sample.boxes)):
         log.warning("YOLO has no ignore, so %d crowd regions become background", crowds)
+    if not labels.samples:
+        raise BoxsegError(f"{labels.path}: has no image")
+    if to == "coco" and (unannotated := labels.manifest["unannotated"]):
+        log.warning(
+            "%d images had no label file, such as %s; in COCO they show no object", len(unannotated), unannotated[0]
+        )
     writer = WRITERS[to]
     origin = digest(
         file_digest(labels.path / "instances.json"),

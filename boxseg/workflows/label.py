@@ -14,6 +14,13 @@ from boxseg.workflows.data import load_dataset
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.team import Team, join_team, on_devices
 
+_USED_BY = {
+    "model": {"sam"},
+    "proposals": {"mcg", "mg+"},
+    "leaves": {"mcg", "mg+"},
+    "boundaries": {"grabcut+", "grabcut+i", "mcg", "mg+"},
+}
+
 
 @on_devices
 def label(
@@ -35,8 +42,9 @@ def label(
     """Write a mask for every box of `data` to the label folder `out`. A second call does only what is missing."""
     team = join_team(device)
     options = Options(device, seed, plain, boundaries, model, proposals, leaves)
-    if model and "sam" not in members(method):
-        raise BoxsegError(f"--model is for --method sam, and {method} would not use it")
+    for option, users in _USED_BY.items():
+        if getattr(options, option) != getattr(Options(), option) and not users & set(members(method)):
+            raise BoxsegError(f"--{option} is for {', '.join(sorted(users))}; {method} would not use it")
     return label_dataset(load_dataset(data, split, images), Path(out), method, options, team)
 
 

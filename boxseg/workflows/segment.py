@@ -37,11 +37,16 @@ def segment(image: ArrayLike | Image.Image, boxes: ArrayLike, method: str = "gra
         image = image.convert("RGB")
     pixels = as_rgb(np.asarray(image))
     height, width = pixels.shape[:2]
-    corners = np.atleast_2d(np.asarray(boxes, np.float64))
+    try:
+        corners = np.atleast_2d(np.asarray(boxes, np.float64))
+    except (TypeError, ValueError) as error:
+        raise BoxsegError(f"boxes must be (N, 4) numbers, x0, y0, x1, y1: {error}") from error
     if not corners.size:
         return np.zeros((0, height, width), bool)
     if corners.shape[1:] != (4,) or not np.isfinite(corners).all():
         raise BoxsegError(f"boxes must be (N, 4) finite numbers, x0, y0, x1, y1; their shape is {corners.shape}")
+    if corners.max() <= 1 < min(height, width) and (corners % 1).any():
+        raise BoxsegError("boxes must be in pixels, but all their coordinates lie between 0 and 1")
     problems = Problems()
     entry = Entry(Path("the image"), "boxes", [Box(tuple(row), 1) for row in corners])
     usable = [box.corners for box in usable_boxes(entry, (height, width), count(), problems)]

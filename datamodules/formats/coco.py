@@ -5,6 +5,7 @@ from typing import Any
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import read_json
+from boxseg.core.label_folder import read_manifest
 from boxseg.core.records import Box, ClassMap, Id
 from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split, number, stated_shape
@@ -31,6 +32,13 @@ def field(row: Any, key: str, *types: type) -> Any:
     return value
 
 
+def _segmentation(value: Any) -> Any:
+    """Tools that have no mask leave all kinds of empty values in its place."""
+    if isinstance(value, list):
+        return value if any(isinstance(polygon, list) and len(polygon) >= 6 for polygon in value) else None
+    return value if isinstance(value, dict) and value else None
+
+
 def read_box(row: dict[str, Any], label: int, id: Id | None) -> Box:
     bbox = field(row, "bbox", list)
     if len(bbox) != 4:
@@ -44,7 +52,7 @@ def read_box(row: dict[str, Any], label: int, id: Id | None) -> Box:
         difficult=row.get("difficult") == 1,
         score=None if row.get("score") is None else number(row["score"], '"score"'),
         bbox=[x, y, w, h] if str in map(type, bbox) else bbox,
-        truth=row.get("segmentation") or None,
+        truth=_segmentation(row.get("segmentation")),
     )
 
 
@@ -68,7 +76,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
     labels = {str(id): index for index, id in enumerate(classes.ids, 1)}
     if len(labels) < len(classes.ids):
         raise BoxsegError(f"{path}: two categories have the same id")
-    find = ImageFinder.among([images] if images else _usual_places(path), names, path)
+    find = ImageFinder.among([images] if images else _usual_places(path), names, path, problems)
 
     entries: dict[str, Entry | None] = {}
     for row, name in zip(rows, names, strict=True):
@@ -97,6 +105,8 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
 
 
 def _usual_places(path: Path) -> list[Path]:
+    if (path.parent / "semantic").is_dir() and (path.parent / "manifest.json").is_file():  # a label folder's own file
+        return [Path(read_manifest(path.parent)["image_root"])]
     split, here = path.stem.rpartition("_")[2], path.parent
     places = [here / "images" / split, here / split, here / "images", here / "data", here]
     if here.name.lower() == "annotations":

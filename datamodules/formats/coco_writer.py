@@ -15,7 +15,7 @@ def write(export: Export) -> None:
     root = export.out / "images"
 
     def image(sample: Sample) -> dict[str, Any]:
-        return coco_image(sample, export.copy_image(sample, root).relative_to(root).as_posix())
+        return coco_image(sample, export.copy_image(sample, root / sample.name).relative_to(root).as_posix())
 
     def annotations(sample: Sample) -> list[dict[str, Any]]:
         rows = []

@@ -9,6 +9,10 @@ from pathlib import Path, PurePosixPath
 
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.images import SUFFIXES, list_files
+from boxseg.datamodules.formats.listing import Problems
+
+_SPLITS = ("train", "val", "valid", "test")
+_MASKS = ("masks", "labels", "semantic", "SegmentationClass", "SegmentationObject")
 
 
 def _key(name: str) -> str:
@@ -20,23 +24,28 @@ def _key(name: str) -> str:
 class ImageFinder:
     """Finds images below `root`, also from paths written on another machine or without an extension."""
 
-    def __init__(self, root: Path, skip: tuple[str, ...] = ()) -> None:
-        """`skip` names the folders in `root` that hold masks."""
-        self.root, self._skipped = root, tuple(f"{root / name}{os.sep}" for name in skip)
+    def __init__(self, root: Path, skip: tuple[str, ...] = (), strict: bool = False) -> None:
+        """`skip` names folders in `root` that are not searched. If `strict`, only the folder as written is."""
+        self.root, self._skipped, self._strict = root, tuple(f"{root / name}{os.sep}" for name in skip), strict
 
     @classmethod
-    def among(cls, roots: Sequence[Path], names: Sequence[str], source: Path) -> "ImageFinder":
+    def among(cls, roots: Sequence[Path], names: Sequence[str], source: Path, problems: Problems) -> "ImageFinder":
         """For the first of `roots` that holds the named images: at their exact paths, or else anywhere below."""
-        finders = [cls(root) for root in dict.fromkeys(roots) if root.is_dir()]
-        probes = names[:: max(1, len(names) // 50)]
-        for lookup in (cls._exact, cls._similar):
-            for finder in finders:
-                if not probes or any(lookup(finder, name) for name in probes):
+        roots, probes = list(dict.fromkeys(roots)), names[:: max(1, len(names) // 50)]
+        # Files of the same name among the masks or in another split are other pictures.
+        mentioned = " ".join([source.parent.name, source.stem, *probes]).lower()
+        others = [name for name in _SPLITS if name[:3] not in mentioned] if any(s in mentioned for s in _SPLITS) else []
+        skip = (*_MASKS, *others, *(f"images/{name}" for name in others))
+        for finder in (cls(root, strict=True) for root in roots if root.is_dir()):
+            if not probes or any(map(finder._exact, probes)):
+                return finder
+        for finder in (cls(root, skip) for root in roots if root.is_dir()):
+            for name in probes:
+                if found := finder._similar(name):
+                    problems.add("note", source, f"its images are found by their names, such as {name} as {found[0]}")
                     return finder
-        places = ", ".join(str(root) for root in dict.fromkeys(roots))
-        raise BoxsegError(
-            f"{source}: its images, such as {names[0] if names else 'any'}, are not in {places}; give --images DIR"
-        )
+        places, example = ", ".join(map(str, roots)), names[0] if names else "any"
+        raise BoxsegError(f"{source}: its images, such as {example}, are not in {places}; give --images DIR")
 
     @cached_property
     def files(self) -> list[Path]:
@@ -59,6 +68,8 @@ class ImageFinder:
 
         def fits(path: Path) -> bool:
             folders = [part.casefold() for part in path.relative_to(self.root).parent.parts]
+            if self._strict:
+                return tuple(folders) == written.parent.parts
             return all(a == b for a, b in zip(folders[::-1], written.parent.parts[::-1], strict=False))
 
         found = [path for path in self._index.get(_key(written.name), []) if fits(path)]

@@ -31,6 +31,7 @@ class Entry:
     annotated: bool = True
     class_mask: Path | None = None
     object_mask: Path | None = None
+    split: str | None = None
 
 
 class Problems(list[Problem]):
@@ -131,11 +132,30 @@ def build_samples(listing: Listing, problems: Problems) -> tuple[Sample, ...]:
                     entry.annotated,
                     entry.class_mask,
                     entry.object_mask,
+                    entry.split,
                 )
             )
         if not entry.annotated:
             problems.add("note", entry.path, "has no label file, so it is taken to show no object")
+    _check_units(listing.entries, samples, problems)
     return tuple(samples)
+
+
+def _check_units(entries: list[Entry], samples: list[Sample], problems: Problems) -> None:
+    """Two mistakes that no single box shows."""
+    shapes = {sample.path: sample.shape for sample in samples}
+    boxes = [
+        (box.corners, entry) for entry in entries if entry.path in shapes and not entry.relative for box in entry.boxes
+    ]
+    if (
+        boxes
+        and all(max(corners) <= 2 < min(shapes[entry.path]) for corners, entry in boxes)
+        and any(value % 1 for corners, _ in boxes for value in corners)
+    ):
+        problems.add("error", boxes[0][1].origin, "all coordinates lie between 0 and 1, but this format takes pixels")
+    image_sized = ((round(y1 - y0), round(x1 - x0)) == shapes[entry.path] for (x0, y0, x1, y1), entry in boxes)
+    if all(image_sized) and any(abs(corners[0]) + abs(corners[1]) > 2 for corners, _ in boxes):
+        problems.add("error", boxes[0][1].origin, "every box has its image's size; are width and height the image's?")
 
 
 def _frame(entry: Entry) -> tuple[tuple[int, int], bool]:

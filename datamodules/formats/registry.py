@@ -61,7 +61,7 @@ def scan(data: PathLike, split: str | None = None, images: PathLike | None = Non
     if len(listing.classes.names) > limits.CLASSES:
         raise BoxsegError(f"{path}: has {len(listing.classes.names):,} classes; the limit is {limits.CLASSES:,}")
     samples = build_samples(listing, problems)
-    if not samples:
+    if not samples and not any(problem.severity == "error" for problem in problems):
         problems.add("error", path, f"found no usable image in {listing.image_root}; --images DIR names the folder")
     return Dataset(
         path,

@@ -25,14 +25,22 @@ from boxseg.datamodules.formats.listing import (
 # Headers are compared in lower case, with only their letters and digits.
 _FILE = "filename file filepath imagepath imagefile imagefilename imagename image img path imageid frame"
 _CLASS = "class classname label labelname category categoryname name classid categoryid type"
-_LAYOUTS = {
-    "corners": ("xmin ymin xmax ymax", "x0 y0 x1 y1", "x1 y1 x2 y2", "left top right bottom", "xtl ytl xbr ybr",
-                "minx miny maxx maxy"),
-    "corner and size": ("x y w h", "x y width height", "bboxx bboxy bboxwidth bboxheight", "bboxx bboxy bboxw bboxh",
-                        "left top width height", "xmin ymin w h", "xmin ymin width height"),
-    "centre and size": ("cx cy w h", "cx cy width height", "xcenter ycenter width height", "xcenter ycenter w h",
-                        "centerx centery width height"),
-}  # fmt: skip
+_CORNERS = (
+    "xmin ymin xmax ymax",
+    "x0 y0 x1 y1",
+    "x1 y1 x2 y2",
+    "left top right bottom",
+    "xtl ytl xbr ybr",
+    "minx miny maxx maxy",
+)
+_SIZES = ("bboxwidth bboxheight", "boxwidth boxheight", "bboxw bboxh", "boxw boxh", "w h", "width height")
+_ORIGINS = {
+    "corner and size": ("bboxx bboxy", "boxx boxy", "xmin ymin", "left top", "x y"),
+    "centre and size": ("cx cy", "xcenter ycenter", "xcentre ycentre", "centerx centery"),
+}
+_LAYOUTS = [("corners", keys.split()) for keys in _CORNERS] + [
+    (kind, f"{origin} {size}".split()) for size in _SIZES for kind, origins in _ORIGINS.items() for origin in origins
+]
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 Row = dict[str, str]
 
@@ -61,7 +69,7 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
 
 
 def _keys(cells: list[str]) -> list[str]:
-    return [re.sub(r"\(.*\)|[\W_]", "", cell.lower()) for cell in cells]
+    return [re.sub(r"\((px|pixels?)\)|[^\w%]|_", "", cell.lower()) for cell in cells]
 
 
 def _table(path: Path, problems: Problems) -> _Table:
@@ -71,8 +79,7 @@ def _table(path: Path, problems: Problems) -> _Table:
         for _, cells in islice(rows, 20):  # titles may stand above the header
             header = _keys(cells)
             file, label = (next((key for key in keys.split() if key in header), None) for keys in (_FILE, _CLASS))
-            layouts = [(kind, keys.split()) for kind, each in _LAYOUTS.items() for keys in each]
-            layouts = [(kind, keys) for kind, keys in layouts if set(keys) <= set(header)]
+            layouts = [(kind, keys) for kind, keys in _LAYOUTS if set(keys) <= set(header)]
             if not file or not layouts:
                 continue
             if twice := [key for key in (file, label, *layouts[0][1]) if key and header.count(key) > 1]:
@@ -110,6 +117,15 @@ def _corners(layout: str, a: float, b: float, c: float, d: float) -> Corners:
     return (a, b, c, d) if layout == "corners" else (a, b, a + c, b + d)
 
 
+def _report_no_class(path: Path, table: _Table, problems: Problems) -> None:
+    known = {table.file, *table.coordinates, "split"}
+    words = {key for row in table.rows.values() for key, cell in row.items() if key not in known and cell[:1].isalpha()}
+    if words:
+        problems.add("error", path, f"has no class column; if {' or '.join(sorted(words))} is one, call it `class`")
+    else:
+        problems.add("note", path, "has no class column, so every box is of the class `object`")
+
+
 def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
     table = _table(path, problems)
     rows = {line: row for line, row in table.rows.items() if split is None or row.get("split") == split}
@@ -117,11 +133,13 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
         raise no_such_split(path, split, splits(path))
     boxed = {line: row for line, row in table.rows.items() if any(row[key] for key in table.coordinates)}
     names = {line: row[table.label] if table.label else "object" for line, row in boxed.items()}
+    if not table.label:
+        _report_no_class(path, table, problems)
     lookup = ClassNames(filter(None, names.values()), declared=False)
     cells = (row[key] for row in boxed.values() for key in table.coordinates)
     decimal_commas = any(cell.rfind(",") > cell.rfind(".") and not _THOUSANDS.fullmatch(cell) for cell in cells)
     places = [path.parent / "images", path.parent / path.stem, path.parent / "JPEGImages", path.parent]
-    find = ImageFinder.among([images] if images else places, [row[table.file] for row in rows.values()], path)
+    find = ImageFinder.among([images] if images else places, [row[table.file] for row in rows.values()], path, problems)
 
     entries: dict[Path, Entry] = {}
     for line, row in rows.items():
@@ -130,9 +148,12 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
                 raise BoxsegError("the class is empty" if row[table.file] else "the file name is empty")
             values = [_coordinate(row[key], key, decimal_commas) for key in table.coordinates if line in boxed]
             image = find(row[table.file])
-            entry = entries.setdefault(image, Entry(image, str(path)))
-            if table.layout == "corners":
-                entry.stated_shape = stated_shape(row.get("height"), row.get("width"))
+            entry = entries.setdefault(image, Entry(image, str(path), split=row.get("split") or None))
+            if table.layout == "corners" and values:
+                # These columns hold the image's size in some files, and the box's in others.
+                shape, (x0, y0, x1, y1) = stated_shape(row.get("height"), row.get("width")), values
+                if shape and max(abs(shape[0] - abs(y1 - y0)), abs(shape[1] - abs(x1 - x0))) > 1.5:
+                    entry.stated_shape = shape
             if values:
                 entry.boxes.append(Box(_corners(table.layout, *values), lookup[names[line]]))
     corners = [value for entry in entries.values() for box in entry.boxes for value in box.corners]

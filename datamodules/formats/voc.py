@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import read_bytes, read_lines
+from boxseg.core.files import MARKER, read_bytes, read_lines
 from boxseg.core.images import list_files
 from boxseg.core.records import Box, class_key
 from boxseg.datamodules.formats.finder import ImageFinder
@@ -28,7 +28,7 @@ _MASK_FOLDERS = ("SegmentationClass", "SegmentationObject")
 
 
 def _subfolder(root: Path, *names: str) -> Path:
-    return next((root / name for name in names if (root / name).is_dir()), root)
+    return next((root / name for name in names if (root / name).is_dir() and not (root / name / MARKER).exists()), root)
 
 
 def _annotation_folder(root: Path) -> Path:
@@ -53,6 +53,8 @@ def read(root: Path, split: str | None, images: Path | None, problems: Problems)
     find = ImageFinder(images or _subfolder(root, "JPEGImages", "images", "Images"), skip=_MASK_FOLDERS)
     files = {path.relative_to(folder).with_suffix("").as_posix(): path for path in list_files(folder, {".xml"})}
     names, selection = _select(root, split, list(files))
+    lists = [name for name in ("test", "valid", "val", "train") if name in splits(root)] if split is None else []
+    split_of = {name: each for each in lists for name in _select(root, each, list(files))[0]}
     entries, written = [], []
     for name in names:
         with problems.at(files.get(name, selection)):
@@ -63,6 +65,7 @@ def read(root: Path, split: str | None, images: Path | None, problems: Problems)
             entry.class_mask, entry.object_mask = (
                 path if (path := root / kind / f"{name}.png").is_file() else None for kind in _MASK_FOLDERS
             )
+            entry.split = split_of.get(name)
             entries.append(entry)
             written.append(classes)
     lookup = _classes(root, [name for classes in written for name in classes], set(files) - set(names), files)
@@ -134,7 +137,7 @@ def _entry(file: Path, name: str, find: ImageFinder) -> tuple[Entry, list[str]]:
 def _classes(root: Path, names: list[str], others: set[str], files: dict[str, Path]) -> ClassNames:
     """CVAT's label map, VOC's 20 or the names in use: the same list whatever the split."""
     if (root / "labelmap.txt").is_file():
-        declared = [line.rsplit(":", 3)[0] for line in read_lines(root / "labelmap.txt") if line[0] != "#"]
+        declared = [line.rsplit(":", 3)[0] for line in read_lines(root / "labelmap.txt") if not line.startswith("# ")]
         return ClassNames(declared[1:] if declared[:1] == ["background"] else declared, declared=True)
     if set(names) != set(VOC_CLASSES):
         for other in sorted(others):

@@ -42,14 +42,14 @@ def _annotation(sample: Sample, file_name: str, names: tuple[str, ...]) -> str:
 
 def write(export: Export) -> None:
     out, classes = export.out, export.folder.classes
-    if max(len(classes.names), *(len(sample.objects) for sample in export.samples)) > _MOST:
+    if max([len(classes.names), *(len(sample.objects) for sample in export.samples)]) > _MOST:
         raise BoxsegError(
             f"{export.folder.path}: VOC's masks hold at most {_MOST} classes, and as many objects in an image; "
             "use --to coco"
         )
 
     def convert(sample: Sample) -> None:
-        image = export.copy_image(sample, out / "JPEGImages", ("JPEG",))
+        image = export.copy_image(sample, out / "JPEGImages" / sample.name, ("JPEG",))
         if not sample.annotated:
             return
         write_text(out / "Annotations" / f"{sample.name}.xml", _annotation(sample, image.name, classes.names))
@@ -62,9 +62,8 @@ def write(export: Export) -> None:
             write_class_image(out / "SegmentationObject" / f"{sample.name}.png", instances)
 
     list(export.map(convert, export.samples))
-    write_text(
-        out / "ImageSets" / "Segmentation" / f"{export.split}.txt",
-        "".join(f"{s.name}\n" for s in export.samples),
-    )
+    for split in set(map(export.split, export.samples)):
+        names = "".join(f"{sample.name}\n" for sample in export.samples if export.split(sample) == split)
+        write_text(out / "ImageSets" / "Segmentation" / f"{split}.txt", names)
     rows = [f"{name}:{r},{g},{b}::\n" for name, (r, g, b) in zip(("background", *classes.names), PALETTE, strict=False)]
     write_text(out / INDEX, "# label:color_rgb:parts:actions\n" + "".join(rows))

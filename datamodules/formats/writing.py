@@ -25,9 +25,9 @@ class Export:
     map: Callable[[Callable[[Sample], Any], Iterable[Sample]], Iterator[Any]]
     """Runs the work for each image, in order."""
 
-    @property
-    def split(self) -> str:
-        name = str(self.folder.manifest["split"]).rpartition("/")[2]
+    def split(self, sample: Sample) -> str:
+        """`train`, `val` or `test`."""
+        name = str(self.folder.manifest["split"] or sample.split).rpartition("/")[2]
         return name if name in ("val", "test") else "val" if name == "valid" else "train"
 
     @property
@@ -37,14 +37,14 @@ class Export:
     def objects(self, sample: Sample) -> Iterator[tuple[Box, BoxMask]]:
         return ((box, self.folder.mask(sample, box)) for box in sample.objects)
 
-    def copy_image(self, sample: Sample, folder: Path, formats: tuple[str, ...] = ("JPEG", "PNG")) -> Path:
+    def copy_image(self, sample: Sample, stem: Path, formats: tuple[str, ...] = ("JPEG", "PNG")) -> Path:
         """A copy that every tool decodes to the pixels that the masks belong to; the same bytes where those do."""
         with open_image(sample.path) as image:
             plain = image.mode in ("RGB", "L") and not is_deep_colour(image)
             unturned = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
             same = plain and unturned and image.format in formats
             kind = str(image.format) if same else formats[-1]
-        target = folder / f"{sample.name}.{'jpg' if kind == 'JPEG' else 'png'}"
+        target = stem.with_name(f"{stem.name}.{'jpg' if kind == 'JPEG' else 'png'}")
         with atomic(target) as temporary:
             if same:
                 shutil.copyfile(sample.path, temporary)

@@ -14,6 +14,7 @@ from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such
 
 _YAML = (".yaml", ".yml")
 _SPLITS = ("train", "val", "valid", "test")
+_POSE = "looks like pose data (a box, then keypoints); declare `kpt_shape` in data.yaml"
 _NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names", "images/classes.txt")
 
 
@@ -57,7 +58,9 @@ def _layout(path: Path) -> _Layout:
 def _locate(layout: _Layout, written: str, base: Path) -> Path:
     """The longest tail of a written path that exists: Roboflow writes `../train/images` for `train/images`."""
     path = Path(written.replace("\\", "/"))
-    tails = [Path(*path.parts[start:]) for start in range(1, len(path.parts))]
+    # A tail keeps the split's name, or a missing `test/images` would become `images`.
+    last = next((k for k, part in reversed(list(enumerate(path.parts))) if part in _SPLITS), len(path.parts) - 1)
+    tails = [Path(*path.parts[start:]) for start in range(1, last + 1)]
     options = [*tails[:1] * (path.parts[:1] == ("..",)), path, *tails]
     candidates = (root / option for option in options for root in (base, layout.root))
     return Path(os.path.normpath(next((each for each in candidates if each.exists()), base / options[0])))
@@ -102,6 +105,8 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
     root = Path(os.path.commonpath([layout.root if item.suffix == ".txt" else item for item in everything]))
 
     files: dict[Path, Path] = {}  # image to label file
+    split_of = {source: name for name, items in reversed(sources.items()) for source in items}
+    splits_of_images: dict[Path, str] = {}
     for source in dict.fromkeys(everything if split is None else sources[split]):
         if source.is_file():
             listed = [_locate(layout, line, source.parent) for line in read_lines(source)]
@@ -118,21 +123,33 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
             label = _label_file(image)
             if images and not label.is_file() and image.is_relative_to(layout.root):
                 label = layout.root / "labels" / image.relative_to(root).with_suffix(".txt")
-            files[images / os.path.relpath(image, root) if images else image] = label
+            image = images / os.path.relpath(image, root) if images else image
+            files[image] = label
+            splits_of_images.setdefault(image, split_of[source])
         if source.is_dir() and not images:
             _report_orphans(_label_file(source / "any").parent, set(files.values()), problems)
 
-    names = _names(layout)
+    names = _names(layout, sorted({label.parent / "classes.txt" for label in files.values()}))
     labels = {id: index for index, id in enumerate(names, 1)}
     entries = []
+    long_rows: list[list[float]] = []
     for image, label in files.items():
-        entry = Entry(image, str(label), relative=True, annotated=label.is_file())
+        entry = Entry(
+            image, str(label), relative=True, annotated=label.is_file(), split=splits_of_images[image] or None
+        )
         with problems.at(label):
             for line, text in enumerate(read_text(label).splitlines() if entry.annotated else (), 1):
                 with problems.at(f"{label}, line {line}"):
                     if row := text.partition("#")[0].split():
                         entry.boxes.append(_box(row, labels, layout.config))
+        long_rows += [box.truth[0] + [box.score] * (box.score is not None) for box in entry.boxes if box.truth]
         entries.append(entry)
+    if (
+        len(long_rows) >= 3
+        and len(set(map(len, long_rows))) == 1
+        and sum(map(_keypoints_fit, long_rows)) > 0.8 * len(long_rows)
+    ):
+        problems.add("error", layout.file, _POSE)
     if not names:
         names = {id: str(id) for id in range(max((b.label for e in entries for b in e.boxes), default=0))}
     searched = ", ".join(sorted({str(label.parent) for label in files.values()})[:3]) or str(root)
@@ -146,10 +163,10 @@ def _report_orphans(folder: Path, used: set[Path], problems: Problems) -> None:
             problems.add("image skipped", file, "there is no image for this label file")
 
 
-def _names(layout: _Layout) -> dict[int, str]:
+def _names(layout: _Layout, beside_labels: list[Path]) -> dict[int, str]:
     names = layout.config.get("names")
     if not names:
-        file = next((layout.root / name for name in _NAME_FILES if (layout.root / name).is_file()), None)
+        file = next(filter(Path.is_file, [*(layout.root / name for name in _NAME_FILES), *beside_labels]), None)
         names = [line.strip() for line in read_text(file).rstrip().splitlines()] if file else []
     if isinstance(names, list):
         names = {str(id): name for id, name in enumerate(names)}
@@ -169,7 +186,7 @@ def _box(row: list[str], labels: dict[int, int], config: dict[str, Any]) -> Box:
     if "kpt_shape" in config:
         values = values[:4]
     elif _looks_like_pose(values):
-        raise BoxsegError("looks like a pose row (a box, then keypoints); declare `kpt_shape` in data.yaml")
+        raise BoxsegError(_POSE)
     score = values.pop() if len(values) % 2 else None
     if max(values) > 2:
         raise BoxsegError(f"has the value {max(values):g}; YOLO's coordinates are shares of the image, 0 to 1")
@@ -182,17 +199,30 @@ def _box(row: list[str], labels: dict[int, int], config: dict[str, Any]) -> Box:
     return Box((min(xs), min(ys), max(xs), max(ys)), label, score=score, truth=[values])
 
 
-def _looks_like_pose(values: list[float]) -> bool:
-    """Keypoints are triples that end in a visibility flag, or pairs that all lie in the leading box."""
+def _keypoints_fit(values: list[float]) -> bool:
+    """Whether a row can be a box in the image, and then pairs or triples that lie in it (0 0 is unseen)."""
     (x, y, w, h), points = values[:4], values[4:]
-    if len(points) >= 3 and len(points) % 3 == 0 and set(points[2::3]) <= {0, 1, 2}:
-        return len(points) % 2 == 1 or 2 in points[2::3] or len(points) > 6
-    if len(points) < 2 or len(points) % 2 or not (w / 2 <= min(x, 1 - x) + 0.01 and h / 2 <= min(y, 1 - y) + 0.01):
+    if not points or w / 2 > min(x, 1 - x) + 0.01 or h / 2 > min(y, 1 - y) + 0.01:
         return False
-    pairs = [pair for pair in zip(points[::2], points[1::2], strict=True) if pair != (0, 0)]
-    if not pairs or not all(abs(px - x) <= w / 2 and abs(py - y) <= h / 2 for px, py in pairs):
+    return any(
+        all(
+            abs(px - x) <= 0.6 * w and abs(py - y) <= 0.6 * h
+            for px, py in zip(points[::size], points[1::size], strict=True)
+            if px or py
+        )
+        for size in (2, 3)
+        if len(points) % size == 0
+    )
+
+
+def _looks_like_pose(values: list[float]) -> bool:
+    """What one row can show; a small polygon in the middle of an image fits as keypoints too."""
+    flags = values[6::3]
+    if len(values) % 3 == 1 and flags and set(flags) <= {0, 1, 2} and (2 in flags or len(flags) > 1 or len(values) % 2):
+        return True
+    if len(values) < 10 or not _keypoints_fit(values):
         return False
     # Read as a polygon, (w, h) would be a vertex. In a real polygon it lies near the others.
-    xs, ys = zip((x, y), *pairs, strict=True)
+    w, h, xs, ys = values[2], values[3], [values[0], *values[4:-1:2]], [values[1], *values[5::2]]
     reach = max(max(xs) - min(xs), max(ys) - min(ys))
-    return max(min(xs) - w, w - max(xs), min(ys) - h, h - max(ys)) > reach / 2 and len(points) > 4
+    return len(values) % 2 == 1 or max(min(xs) - w, w - max(xs), min(ys) - h, h - max(ys)) > reach / 2

@@ -104,7 +104,7 @@ def test_voc_lists_are_looked_up_in_segmentation_then_main(tmp_path):
 def test_unusable_boxes_are_named_and_the_others_stay(root):
     data = write(root / "b.csv", "filename,xmin,ymin,xmax,ymax\na.jpg,5,5,5,9\na.jpg,100,0,120,9\na.jpg,9,9,1,1\n")
     assert boxes(data) == [("object", 1, 1, 9, 9)]
-    assert [p.severity for p in scan(data).problems] == ["box left out", "box left out", "note"]
+    assert [p.severity for p in scan(data).problems] == ["note", "box left out", "box left out", "note"]
 
 
 @pytest.mark.parametrize(
@@ -113,6 +113,8 @@ def test_unusable_boxes_are_named_and_the_others_stay(root):
         "My boxes;;\n\nFile Name;Label;X Min;Y Min;X Max;Y Max\na.jpg;cat;1,5;2;11,5;22\n;;;;;\n",
         "image,class,x,y,w,h\nC:\\data\\A.JPG,cat,1.5,2,10,20\n",
         "filename,width,height,class,xmin,ymin,xmax,ymax\na,96,64,cat,1.5,2,11.5,22\n",
+        "file,width,height,class,x (center),y (center),box_width,box_height\na.jpg,96,64,cat,6.5,12,10,20\n",
+        "file,class,xmin,ymin,xmax,ymax,width,height\na.jpg,cat,1.5,2,11.5,22,10,20\n",
         "file\tname\tcx\tcy\tw\th\na.jpg\tcat\t6.5\t12\t10\t20\n",
         "file,label,x1,y1,x2,y2\na.jpg,cat,0.015625,0.03125,0.119791667,0.34375\n",
     ],
@@ -129,6 +131,9 @@ def test_csv_dialects(root, text):
         ("file,x,y,w,h\na.jpg,1,5,2,3,4\n", "more cells"),
         ("file,x,y,w,h\na.jpg,one,2,3,4\n", "x must be a number, not 'one'"),
         ("a.jpg,1,2,3,4\n", "no header"),
+        ("file,x (%),y (%),w (%),h (%)\na.jpg,1,2,3,4\n", "no header"),
+        ("file,species,x,y,w,h\na.jpg,cat,1,2,3,4\n", "if species is one"),
+        ("file,x,y,width,height,bw,bh\na.jpg,9,9,96,64,5,5\n", "its image's size"),
     ],
 )
 def test_ambiguous_csv_names_the_cause(root, text, cause):
@@ -201,3 +206,25 @@ def test_the_real_data_sets_read_cleanly(real_data):
     assert boxes(real_data / "polyps/boxes.csv") == boxes(real_data / "polyps/instances.json")
     assert len(scan(real_data / "voc2007", "val").samples) == 213
     assert not scan(real_data / "yolo").problems
+
+
+@pytest.mark.parametrize("other", ["images/masks/b.png", "images/b.jpg"])
+def test_a_missing_image_is_not_replaced_by_a_namesake(root, other):
+    save(root / other, scene(1)[0])
+    dataset = scan(one_image_coco(root, {"file_name": "a.jpg"}, {"file_name": "cam2/b.jpg"}))
+    assert ([s.name for s in dataset.samples], [p.severity for p in dataset.problems]) == (["a"], ["image skipped"])
+
+
+def test_a_missing_split_is_not_replaced_by_another(tmp_path):
+    data = fabricate.yolo(tmp_path)
+    write(data, data.read_text() + "test: test/images")
+    with pytest.raises(BoxsegError, match="does not exist"):
+        load_dataset(data, "test")
+    with pytest.raises(BoxsegError, match="--images"):
+        load_dataset(one_image_coco(tmp_path, {"file_name": "im0.png"}).rename(tmp_path / "instances_val.json"))
+
+
+def test_keypoints_with_confidences_are_recognised_over_the_data_set(root):
+    write(root / "labels/a.txt", "0 .5 .5 .4 .4 .45 .45 .98 .55 .5 .87\n" * 3)
+    with pytest.raises(BoxsegError, match="pose"):
+        boxes(root)

@@ -59,3 +59,13 @@ def test_a_corrected_data_set_is_left_alone(labels, tmp_path):
     assert corrected.read_text() == ""
     with pytest.raises(boxseg.BoxsegError, match="choose another --out"):
         boxseg.convert(labels, tmp_path, to="coco")
+
+
+@pytest.mark.parametrize("to", ["yolo", "voc"])
+def test_roboflows_splits_survive(tmp_path, to):
+    for split in ("train", "valid"):
+        fabricate.save(tmp_path / "in" / split / "images/a.jpg", fabricate.scene(0)[0])
+        fabricate.write(tmp_path / "in" / split / "labels/a.txt", "0 0.5 0.5 0.5 0.5")
+    converted = boxseg.convert(boxseg.label(tmp_path / "in", tmp_path / "l", method="box"), tmp_path / "out", to=to)
+    for split in ("train", "val"):
+        assert [sample.corners.tolist() for sample in load_dataset(converted, split).samples] == [[[24, 16, 72, 48]]]

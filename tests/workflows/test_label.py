@@ -130,3 +130,18 @@ def test_evaluate_scores_filled_boxes_as_worked_out_by_hand(voc, tmp_path):
 def test_grabcut_plus_on_real_photos(real_data, tmp_path):
     data = real_data / "voc2007"
     assert boxseg.evaluate(boxseg.label(data, tmp_path, split="val"), data, split="val").label_iou > 0.75
+
+
+def test_a_corrected_mask_is_never_lost(tmp_path):
+    data, out, corrected = fabricate.yolo(tmp_path / "data"), tmp_path / "out", np.ones((64, 96), np.uint8)
+    boxseg.label(data, out, method="box")
+    fabricate.save(out / "semantic/im0.png", corrected)
+    assert boxseg.label(data, out, method="box").written == 0
+    fabricate.write(data.parent / "labels/train/im0.txt", "0 0.5 0.5 0.2 0.2")
+    assert boxseg.label(data, out, method="box").written == 1
+    assert (np.array(Image.open(next(out.glob("edited/im0-*.png")))) == corrected).all()
+
+
+def test_a_label_folders_coco_file_leads_to_the_photos(voc, tmp_path):
+    boxseg.label(voc, tmp_path, method="box")
+    assert boxseg.check(tmp_path / "instances.json").dataset.image_root == voc / "JPEGImages"
