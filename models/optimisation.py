@@ -23,7 +23,7 @@ def configure(
     if settings.name == "sgd":
         optimiser = torch.optim.SGD(groups, momentum=0.9, weight_decay=settings.weight_decay)
     else:
-        optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+        optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay)
 
     def factor(step: int) -> float:
         rise = (step + 1) / max(1.0, settings.warmup * steps)

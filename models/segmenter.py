@@ -48,11 +48,16 @@ class Segmenter(nn.Module):
             )
         module, name = ARCHITECTURES[settings.architecture].split(".")
         self.settings, self.normalise = settings, Normalise()
-        self.body: Body = getattr(import_module(f"boxseg.models.{module}"), name)(settings, classes, blueprint)
+        try:
+            self.body: Body = getattr(import_module(f"boxseg.models.{module}"), name)(settings, classes, blueprint)
+        except (AssertionError, RuntimeError, TypeError, ValueError) as error:  # how timm and smp refuse an encoder
+            raise BoxsegError(f"{settings.architecture} cannot be built on {settings.encoder}: {error!r}") from error
         _use_group_norm(self.body, spare=self.body.encoder if settings.pretrained else None)
-        for path, parameter in self.body.encoder.named_parameters():
-            if set(path.removeprefix("model.").split(".")[:1]) & set(settings.frozen):
-                parameter.requires_grad_(False)
+        parts = dict(getattr(self.body.encoder, "model", self.body.encoder).named_children())  # smp wraps timm's model
+        for name in settings.frozen:
+            if name not in parts:
+                raise BoxsegError(f"model.frozen names {name}, but the encoder's parts are {', '.join(parts)}")
+            parts[name].requires_grad_(False)
         self.to(memory_format=torch.channels_last)
         self.train()
 

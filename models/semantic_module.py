@@ -40,7 +40,9 @@ class SemanticModule(pl.LightningModule):
         coarse = F.interpolate(targets[:, None].float(), scores.shape[2:], mode="nearest-exact")[:, 0].long()
         total = F.cross_entropy(scores.float(), coarse, self.weights, ignore_index=-1, reduction="sum")
         # DDP averages gradients, so dividing by the ranks' mean weight averages over all labelled pixels.
-        labelled = self.trainer.strategy.reduce((self.weights[coarse] * (coarse >= 0)).sum(), reduce_op="mean")
+        labelled = (self.weights[coarse] * (coarse >= 0)).sum() / self.trainer.world_size
+        if self.trainer.world_size > 1:
+            torch.distributed.all_reduce(labelled)
         loss: Tensor = total / labelled.clamp(min=1e-3)
         self.log("loss", loss)
         return loss

@@ -5,7 +5,6 @@ from typing import Any
 import segmentation_models_pytorch as smp
 from torch import Tensor
 
-from boxseg.core.errors import BoxsegError
 from boxseg.core.recipe import NetworkSettings
 from boxseg.models.body import Body
 from boxseg.models.pretrained import timm_source
@@ -19,20 +18,17 @@ class DeepLabV3Plus(Body):
         super().__init__(settings, classes)
         load = settings.pretrained and blueprint is None
         self.blueprint, source = timm_source(blueprint or settings.encoder.removeprefix("tu-"), load)
-        try:
-            network = self.network(
-                f"tu-{self.blueprint}",
-                encoder_weights=load or None,
-                encoder_output_stride=self.multiple,
-                decoder_channels=settings.width,
-                decoder_atrous_rates=settings.rates,
-                decoder_aspp_dropout=settings.dropout,
-                classes=classes,
-                upsampling=1,
-                **source,
-            )
-        except (AssertionError, TypeError, ValueError) as error:
-            raise BoxsegError(f"{settings.architecture} cannot be built on {settings.encoder}: {error!r}") from error
+        network = self.network(
+            f"tu-{self.blueprint}",
+            encoder_weights=load or None,
+            encoder_output_stride=self.multiple,
+            decoder_channels=settings.width,
+            decoder_atrous_rates=settings.rates,
+            decoder_aspp_dropout=settings.dropout,
+            classes=classes,
+            upsampling=1,
+            **source,
+        )
         self.encoder, self.decoder, self.head = network.encoder, network.decoder, network.segmentation_head
 
     def forward(self, images: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ TINY = {
     "model.width": 16,
     "trainer.max_steps": 4,
     "data.validations": 2,
+    "data.holdout": 0.1,
 }
 """Overrides of the recipe `demo` that train in a moment."""
 

@@ -106,7 +106,7 @@ class LabelFolder:
         return index
 
     def find(self, sample: Sample) -> Sample | None:
-        """Our record of a data set's image: the same file or a copy of it; or, if that cannot be told, the same name."""
+        """Our record of a data set's image: the same file or a copy; or, if that cannot be told, the same name."""
         named = self.samples.get(sample.name)
         namesakes = [named] if named and named.path == sample.path else self._by_stem.get(sample.path.stem, [])
         comparable = [other for other in namesakes if other.path.suffix == sample.path.suffix and other.path.is_file()]

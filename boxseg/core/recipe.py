@@ -34,6 +34,8 @@ class NetworkSettings:
 
     def __post_init__(self) -> None:
         _require_positive("model.", self, "width", "image_size")
+        if min(self.scales, default=0) <= 0 or min(self.rates, default=0) <= 0 or not 0 <= self.dropout < 1:
+            raise BoxsegError("model.scales and model.rates need values above 0, and model.dropout a share below 1")
 
     def input_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
         """The height and width at which the network sees an image."""
@@ -65,7 +67,7 @@ class DataSettings:
     validations: int = 4
     """In each round."""
     holdout: float = 0.1
-    """Share of the images kept for validation where the data has no such split."""
+    """Share of the images kept for validation where the data has no such split; 0 takes no validation set."""
     classes: tuple[str, ...] | None = None
     """Train on these classes, and on the images that show them, only."""
     min_box_area: float = 0
@@ -75,6 +77,8 @@ class DataSettings:
 
     def __post_init__(self) -> None:
         _require_positive("data.", self, "batch_size", "crop_size", "epochs", "validations")
+        if (self.workers or 0) < 0 or not 0 < self.scale[0] <= self.scale[1]:
+            raise BoxsegError("data.workers must be 0 or more, and data.scale a range above 0")
         if not 0 <= self.holdout < 1:
             raise BoxsegError(f"the setting data.holdout must be a share below 1, not {self.holdout}")
 
@@ -91,6 +95,11 @@ class OptimiserSettings:
     """Share of the steps in which the rate rises."""
     drop_every: int | None = None
     """Divide the rate by 10 after each this many steps, instead of the polynomial decay."""
+
+    def __post_init__(self) -> None:
+        _require_positive("optimiser.", self, "lr", "drop_every")
+        if min(self.encoder_lr, self.weight_decay) < 0:
+            raise BoxsegError("optimiser.encoder_lr and optimiser.weight_decay must be 0 or more")
 
 
 @dataclass(frozen=True)

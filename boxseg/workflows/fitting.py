@@ -4,6 +4,8 @@ import logging
 import math
 import os
 import shutil
+import signal
+import threading
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,18 +16,17 @@ import torch
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
-from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger, Logger
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 from pytorch_lightning.strategies import DDPStrategy
-from pytorch_lightning.utilities.exceptions import SIGTERMException
 from tqdm import tqdm
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import atomic
 from boxseg.core.recipe import Recipe
 from boxseg.datamodules.loaders import StepDataModule
-from boxseg.models.model_file import stamp
+from boxseg.models.model_file import load_model, stamp
 from boxseg.models.semantic_module import SELECTION_METRIC
 from boxseg.workflows.data import log
 from boxseg.workflows.team import Team
@@ -33,10 +34,17 @@ from boxseg.workflows.threads import core_count
 
 _CHECKPOINT_EVERY = 500  # steps, at most
 _EXPECTED = (
-    "does not have many workers", "exists and is not empty", "LeafSpec", "in eval mode at the start of training",
-    "sync_dist=True", "resuming from a checkpoint that ended before", "GPU available but not used",
-    "`srun` command is available", "defined a `validation_step` but", "no `validation_step`",
-)  # fmt: skip
+    "does not have many workers",
+    "exists and is not empty",
+    "LeafSpec",
+    "broadcast_buffers",
+    "in eval mode at the start of training",
+    "sync_dist=True",
+    "resuming from a checkpoint that ended before",
+    "GPU available but not used",
+    "`srun` command is available",
+    "no `validation_step`",
+)
 """Lightning's warnings about choices that are made on purpose here."""
 
 
@@ -44,6 +52,21 @@ class _AtomicCheckpoints(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         with atomic(Path(path)) as temporary, temporary.open("wb") as file:
             torch.save(checkpoint, file)
+
+
+class _LastCheckpoint(Checkpoint):
+    """A step that is validated is saved after its validation, which a resumed run would otherwise skip."""
+
+    def __init__(self, path: Path, every: int, validated_every: int | None) -> None:
+        self.path, self.every, self.validated_every = path, every, validated_every
+
+    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
+        step = trainer.global_step
+        if step % self.every == 0 and (self.validated_every is None or step % self.validated_every):
+            trainer.save_checkpoint(self.path)
+
+    def on_validation_end(self, trainer: pl.Trainer, *_: Any) -> None:
+        trainer.save_checkpoint(self.path)
 
 
 class _Supervisor(pl.Callback):
@@ -94,7 +117,7 @@ class _Supervisor(pl.Callback):
         if not torch.nn.utils.get_total_norm([p for p in module.parameters() if p.requires_grad]).isfinite():
             raise BoxsegError(
                 f"the loss became NaN by step {trainer.global_step}; the last good checkpoint is kept. "
-                "Try a lower --optimiser.lr"
+                "Try a lower --optimiser.lr with another --out"
             )
 
 
@@ -128,17 +151,21 @@ def fit(
     checkpoints = folder / "checkpoints"
     best, last = checkpoints / "best.ckpt", checkpoints / "last.ckpt"
     supervisor = _Supervisor(description, folder.name)
-    saving: dict[str, Any] = {"dirpath": checkpoints, "enable_version_counter": False}
-    callbacks = [
-        supervisor,
-        ModelCheckpoint(filename="last", every_n_train_steps=min(_CHECKPOINT_EVERY, math.ceil(steps / 10)), **saving),
-    ]
+    callbacks: list[pl.Callback] = [supervisor]
     if validation:
-        callbacks += [
+        callbacks.append(
             ModelCheckpoint(
-                filename="best", monitor=SELECTION_METRIC, mode="max", save_on_train_epoch_end=False, **saving
+                checkpoints,
+                "best",
+                SELECTION_METRIC,
+                mode="max",
+                save_on_train_epoch_end=False,
+                enable_version_counter=False,
             )
-        ]
+        )
+    callbacks.append(
+        _LastCheckpoint(last, min(_CHECKPOINT_EVERY, math.ceil(steps / 10)), interval if validation else None)
+    )
     local = int(os.environ.get("LOCAL_WORLD_SIZE", team.size)) if team.size > 1 else 1
     first_gpu = (device.index or 0) - team.rank % local
     arguments = {
@@ -170,7 +197,7 @@ def fit(
     }
     workers = recipe.data.workers if recipe.data.workers is not None else core_count() - 1 if on_gpu else 0
     data = StepDataModule(training, validation, recipe.data.batch_size, workers, seed)
-    resume = team.first(last.exists)
+    resume = team.first(lambda: last.exists() and bool(load_model(last, recipe.task)))
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     with warnings.catch_warnings():
         for text in _EXPECTED:
@@ -181,8 +208,12 @@ def fit(
             raise BoxsegError(f"the trainer settings cannot be used: {error}") from error
         try:
             trainer.fit(module, data, ckpt_path=last if resume else None, weights_only=True)
-        except SIGTERMException:
+        except SystemExit:  # how Lightning ends on Ctrl-C and SIGTERM, after which it ignores Ctrl-C
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGINT, signal.default_int_handler)
             raise KeyboardInterrupt from None
+        except BoxsegError as error:  # from a loader's process, it comes wrapped in a traceback
+            raise BoxsegError(str(error).rpartition("Error: ")[2].strip()) from None
         trainer.save_checkpoint(last)
     return (best if team.first(best.exists) else last), supervisor.best
 

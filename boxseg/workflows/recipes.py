@@ -17,15 +17,11 @@ from boxseg.core.recipe import Recipe
 
 _FOLDER = Path(str(files("boxseg.experiments")))
 _OURS = {
-    "callbacks",
-    "default_root_dir",
-    "enable_checkpointing",
-    "fast_dev_run",
-    "logger",
-    "plugins",
-    "strategy",
-}
-"""Arguments of `Trainer` that resuming and the run's layout depend on."""
+    "accumulate_grad_batches", "callbacks", "check_val_every_n_epoch", "default_root_dir", "enable_checkpointing",
+    "fast_dev_run", "limit_train_batches", "logger", "max_time", "overfit_batches", "plugins", "strategy",
+    "val_check_interval",
+}  # fmt: skip
+"""Arguments of `Trainer` that the count of steps, resuming and the run's layout depend on."""
 
 
 def recipe_names() -> list[str]:

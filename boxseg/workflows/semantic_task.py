@@ -1,5 +1,6 @@
 """Training a segmenter in rounds: train, relabel, clean up, repeat (Khoreva et al., section 3.1)."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial, reduce
@@ -30,6 +31,7 @@ from boxseg.workflows.folder_job import fill_folder
 from boxseg.workflows.label import label_dataset
 from boxseg.workflows.splits import fully_supervised
 from boxseg.workflows.task import GROUND_TRUTH, Job, Task, labelled
+from boxseg.workflows.threads import map_threads
 from boxseg.workflows.tracking import Tracker
 
 _FILL = 0.6  # the share of its box that a typical object fills
@@ -49,6 +51,7 @@ class SemanticTask(Task):
         for sample in (sample for dataset in datasets for sample in dataset.samples):
             if sample.path in self.supervised and sample.annotated and not has_truth(sample):
                 raise BoxsegError(f"{sample.path}: is to train on its true mask, but the data set has none for it")
+        job.team.first(self._read_true_masks)
         for other in filter(None, [job.given_labels, job.validation]):
             if not (other.classes.indices_in(self.classes) > 0).any():
                 where = other.path if isinstance(other, LabelFolder) else other.source
@@ -57,17 +60,30 @@ class SemanticTask(Task):
         if init:
             description, weights = load_model(init, "semantic")
             start = SemanticModel.described_by(description)
-            self.network = Segmenter(
-                recipe.model,
-                len(self.classes),
-                start.blueprint if start.network.architecture == recipe.model.architecture else None,
-            )
+            if (found := (start.network.architecture, start.network.encoder)) != (
+                recipe.model.architecture,
+                recipe.model.encoder,
+            ):
+                raise BoxsegError(
+                    f"{init}: is {' on '.join(found)}, unlike the recipe's network; use the same --config"
+                )
+            self.network = Segmenter(recipe.model, len(self.classes), start.blueprint)
             self._adopt(init, start.classes, weights)
         else:
             self.network = Segmenter(recipe.model, len(self.classes))
         self._start = {key: value.clone() for key, value in self.network.state_dict().items()}
         model = SemanticModel(self.classes, recipe.model, self.network.body.blueprint, recipe.predict, recipe.crf)
         self.description = model.describe()
+
+    def _read_true_masks(self) -> None:
+        """So that a damaged one is reported now, and not hours later."""
+        for dataset in filter(None, [*self.job.training, self.job.validation]):
+            used = [
+                s
+                for s in dataset.samples
+                if has_truth(s) and (dataset is self.job.validation or s.path in self.supervised)
+            ]
+            deque(map_threads(partial(true_semantic, classes=dataset.classes), used), maxlen=0)
 
     def _adopt(self, source: Path, classes: ClassMap, weights: dict[str, Tensor]) -> None:
         """Take another model's weights. Its classifier's rows are matched by class name."""

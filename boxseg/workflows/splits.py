@@ -54,7 +54,7 @@ def choose_images(
         training.append(load(source, usual if split is None or position else split, None if position else images))
     origin = val_data or sources[0]
     available = list_splits(origin)
-    if val_split is None and (val_data or training[0].split):
+    if val_split is None and (val_data or (settings.holdout and training[0].split and "val" not in training[0].split)):
         val_split = next((name for name in ("val", "valid") if name in available and (val_data or name != split)), None)
     validation = None
     if val_data or val_split:

@@ -67,7 +67,10 @@ class Team:
 
 def _launched() -> bool:
     """Whether this process is one of several ranks already."""
-    slurm = os.environ.get("SLURM_JOB_NAME") not in ("bash", "interactive") and os.environ.get("SLURM_NTASKS")
+    # A batch script or an allocation's shell has SLURM_NTASKS too, but it is one process until it calls srun.
+    is_task = "SLURM_PROCID" in os.environ and os.environ.get("ENVIRONMENT") != "BATCH"
+    is_task &= os.environ.get("SLURM_JOB_NAME") not in ("bash", "interactive")
+    slurm = os.environ.get("SLURM_STEP_NUM_TASKS") or (is_task and os.environ.get("SLURM_NTASKS"))
     return int(os.environ.get("WORLD_SIZE") or slurm or 1) > 1
 
 

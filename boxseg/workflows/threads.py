@@ -16,6 +16,8 @@ _MOST_THREADS = 16  # past this the interpreter lock is the limit and only memor
 def core_count() -> int:
     """This process's share of the cores."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if os.environ.get("SLURM_STEP_NUM_TASKS", "") == os.environ.get("WORLD_SIZE"):  # srun has shared them out
+        return min(_MOST_THREADS, cores, int(os.environ.get("SLURM_CPUS_PER_TASK", 1)))
     return max(1, min(_MOST_THREADS, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
 
 

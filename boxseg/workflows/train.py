@@ -4,11 +4,13 @@ import json
 import os
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
+import torch
 import yaml
 
 from boxseg.core.errors import BoxsegError
@@ -25,12 +27,14 @@ from boxseg.workflows.data import log
 from boxseg.workflows.fitting import drop_checkpoints, fit, step_count
 from boxseg.workflows.recipes import flatten, load_recipe
 from boxseg.workflows.semantic_task import SemanticTask
-from boxseg.workflows.splits import choose_images
+from boxseg.workflows.splits import choose_images, fully_supervised
 from boxseg.workflows.task import Job, Task
 from boxseg.workflows.team import join_team, on_devices
 from boxseg.workflows.tracking import Tracker
 
 _TASKS: dict[str, type[Task]] = {"semantic": SemanticTask, "boundary": BoundaryTask}
+_TIE = 0.01
+"""Labels from boxes flatter a model that copies their errors, so a later round wins if it is this close."""
 _FREE_TO_CHANGE = ("rounds", "wandb.", "data.workers", "trainer.precision", "trainer.log_every_n_steps")
 """Settings that may differ when a run is resumed."""
 
@@ -90,9 +94,11 @@ def train(
     # Where a job runs is no part of what it computes.
     trainer = dict(recipe.trainer)
     count, accelerator, _ = (trainer.pop(key, None) for key in ("devices", "accelerator", "num_nodes"))
+    if count in (-1, "auto"):
+        count = max(1, torch.cuda.device_count()) if "cpu" not in (device, accelerator) else 1
     sources = [data] if isinstance(data, str | os.PathLike) else list(data)
-    if seed < 0:
-        raise BoxsegError(f"--seed must be 0 or more, not {seed}")
+    if not 0 <= seed < 1 << 31:
+        raise BoxsegError(f"--seed must be from 0 to {(1 << 31) - 1}, not {seed}")
     return _train(
         (sources, split, val_split, val_data, images, unannotated),
         Path(out),
@@ -118,7 +124,7 @@ def _train(
     pl.seed_everything(seed, verbose=False)
     task = _TASKS[recipe.task](job, init)
     steps, tracker = step_count(recipe, sum(len(dataset.samples) for dataset in training)), Tracker()
-    with team.holding(claim(out, "run")), remembering():
+    with team.holding(claim(out, "run")), nullcontext() if recipe.optimiser.encoder_lr else remembering():
         state = team.first(lambda: _begin(job, task, init, steps))
         figures: list[dict[str, float]] = state["rounds"][: recipe.rounds]
         with team.holding(tracker.tracking(recipe, out, state["id"])):
@@ -127,7 +133,8 @@ def _train(
                 figures.append(_train_round(job, task, number, tracker))
                 team.first(lambda: run.update(rounds=figures))
                 log.info("round %d: %s", number, _in_words(figures[-1]))
-            chosen = 1 + max(range(len(figures)), key=lambda k: (figures[k].get(SELECTION_METRIC, 0), k))
+            scores = [each.get(SELECTION_METRIC, 0) for each in figures]
+            chosen = max(number for number, score in enumerate(scores, 1) if score >= max(scores) - _TIE)
             team.first(lambda: _finish(job, chosen, tracker))
     problems = tuple(problem for dataset in filter(None, [*training, validation]) for problem in dataset.problems)
     return Trained(out, figures, chosen, problems)
@@ -150,6 +157,9 @@ def _begin(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, Any
             ]
         ),
         "labels": job.label_fingerprint(),
+        "true_masks": digest(
+            sorted(path.name for path in fully_supervised(job.training, job.recipe.true_masks, job.seed))
+        ),
     }
     state: dict[str, Any] = {"id": uuid.uuid4().hex[:12], "rounds": []}
     if job.run.exists() and (job.run.read()["rounds"] or (job.run.round(1) / "checkpoints").exists()):

@@ -12,7 +12,7 @@ from boxseg.workflows.recipes import load_recipe, recipe_names
 def test_every_recipe_takes_a_step_in_each_round(name, small_encoder, tmp_path):
     recipe = load_recipe(name, {})
     settings = {
-        "model": small_encoder(recipe.model.architecture) | {"width": 16, "image_size": 56},
+        "model": small_encoder(recipe.model.architecture) | {"width": 16, "frozen": [], "image_size": 56},
         "data": {"batch_size": 2, "crop_size": recipe.data.crop_size and 32},
         "trainer.max_steps": 1,
     }

@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -93,6 +94,34 @@ def test_a_stopped_run_goes_on_from_its_checkpoint_in_the_right_round(voc, tmp_p
     assert list(RunFolder(tmp_path / "a").curves()["val/miou"]) == [3, 6, 9, 12]
     with pytest.raises(BoxsegError, match=r"other optimiser\.lr"):
         train(voc, tmp_path / "a", settings | {"optimiser.lr": 0.5}, rounds=2)
+
+
+def test_a_validation_that_was_interrupted_is_done_again(voc, tmp_path, monkeypatch):
+    def interrupt(self, batch):
+        if self.global_step == 4:
+            raise KeyboardInterrupt
+        original(self, batch)
+
+    settings, original = {"model.dropout": 0}, SemanticModule.validation_step
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(SemanticModule, "validation_step", interrupt)
+        train(voc, tmp_path / "a", settings)
+    assert train(voc, tmp_path / "a", settings).rounds == train(voc, tmp_path / "b", settings).rounds
+    assert list(RunFolder(tmp_path / "a").curves()["val/miou"]) == [2, 4]
+
+
+def test_a_run_stopped_after_its_last_step_only_finishes(voc, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr("boxseg.workflows.train.save_model", Mock(side_effect=MemoryError))
+        train(voc, tmp_path / "a")
+    assert train(voc, tmp_path / "a").rounds == train(voc, tmp_path / "b").rounds
+
+
+def test_labels_of_other_pictures_with_the_same_names_are_refused(voc, tmp_path):
+    other = fabricate.voc(tmp_path / "other", 3)
+    fabricate.save(other / "JPEGImages/im1.png", fabricate.scene(99)[0])
+    with pytest.raises(BoxsegError, match=r"no mask for .*im1"):
+        train(other, tmp_path / "run", {"data.holdout": 0}, labels=boxseg.label(voc, tmp_path / "l", method="box"))
 
 
 def test_nan_stops_the_run_and_spares_the_checkpoint(voc, tmp_path, monkeypatch):
