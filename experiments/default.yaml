@@ -1,11 +1,11 @@
-# A DeepLab head on frozen DINOv2. A small head on fixed features cannot learn the labels' noise.
+# A DeepLab head on frozen DINOv2. A small head and heavy dropout keep it from learning the labels' noise.
 rounds: 2
 model:
   architecture: dinov2
   encoder: facebook/dinov2-small
-  width: 96
+  width: 32
   rates: [1, 3, 6]
-  dropout: 0.2
+  dropout: 0.5
   image_size: 448
   square: true
 data:
@@ -22,6 +22,7 @@ optimiser:
   weight_decay: 0.05
 clean_up:
   box_classes: true
+  first_labels: 2
   min_area: 0.15
 predict:
   crf: true

@@ -17,5 +17,6 @@ optimiser:
   encoder_lr: 2e-4
 predict:
   flip: true
+  crf: true
 trainer:
   max_steps: 500

@@ -1,5 +1,7 @@
 """New labels from a network's output, between rounds (Khoreva et al., section 3.1)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -8,7 +10,7 @@ from torch import Tensor
 
 from boxseg.core.masks import BoxMask, ClassImage, Window
 from boxseg.core.recipe import CleanUpSettings, CrfSettings, shrunk
-from boxseg.core.records import ClassMap, Pixels, Sample
+from boxseg.core.records import Box, ClassMap, Pixels, Sample
 from boxseg.ops.decisions import decide
 
 _EXCLUDED = 20.0  # nats; far more than a CRF can make up
@@ -23,14 +25,20 @@ def relabel(
     classes: ClassMap,
     settings: CleanUpSettings,
     crf: CrfSettings,
+    rated: Sequence[Box] = (),
 ) -> tuple[ClassImage, list[BoxMask]]:
-    """`scores` (C, h, w) is the network's output, and `first` (H, W) the first round's labels with -1 for ignore."""
+    """`scores` (C, h, w) is the network's output, and `first` (H, W) the first round's labels with -1 for ignore.
+
+    `rated` is the boxes of the first labels, as their label folder has them.
+    """
     objects = sample.objects
     windows = [Window.of(box.corners, sample.shape) for box in objects]
     present = np.arange(len(scores))
     if settings.box_classes:
         present = np.unique([0, *(box.label for box in objects)])
         scores = _within_boxes(sample, scores[present], present)
+    if settings.first_labels and rated:
+        scores = _with_first_labels(scores, present, first, rated, settings.first_labels)
     labels = present[decide(scores, image, crf if settings.crf else None).cpu().numpy()]  # step 3
 
     if settings.outside_boxes:  # step 1, cue C1
@@ -66,3 +74,17 @@ def _within_boxes(sample: Sample, scores: Tensor, present: NDArray[np.int64]) ->
     for box in sample.objects:
         allowed[int(np.searchsorted(present, box.label))][Window.of(box.corners * scale, shape).slices] = True
     return torch.where(allowed, scores, scores[:1] - _EXCLUDED)
+
+
+def _with_first_labels(
+    scores: Tensor, present: NDArray[np.int64], first: NDArray[np.int32], rated: Sequence[Box], weight: float
+) -> Tensor:
+    """A good first mask has detail that the network is too coarse for, so it counts as far as it is trusted."""
+    trust, shape = np.zeros(first.shape, np.float32), shrunk(first.shape, _GRID)
+    for box in sorted(rated, key=lambda box: -box.area):
+        quality = min(max(box.truth.get("quality") or 0, 0.5), 0.99)
+        trust[Window.of(box.corners, first.shape).slices] = weight * max(0, np.log(quality / (1 - quality)) - 1)
+    maps = torch.tensor(np.stack([first.astype(np.float32), trust]), device=scores.device)
+    labels, nats = F.interpolate(maps[None], shape, mode="nearest-exact")[0]
+    agrees = labels == torch.tensor(present, device=scores.device)[:, None, None]
+    return F.interpolate(scores[None], shape, mode="bilinear")[0] + nats * agrees

@@ -138,6 +138,8 @@ class CleanUpSettings:
     crf: bool = True
     box_classes: bool = False
     """A pixel can only have the class of a box that it lies in."""
+    first_labels: float = 0.0
+    """Nats in favour of a box's first labels, for each unit by which the log-odds of their `quality` exceed 1."""
 
 
 @dataclass(frozen=True)

@@ -171,7 +171,8 @@ class SemanticTask(Task):
     def _relabel(self, number: int, position: int) -> LabelFolder:
         job, dataset = self.job, self.job.training[position]
         predictor = SemanticPredictor(job.run.round(number - 1), job.device)
-        targets = self._label_targets(job.first_labels(position), dataset, dataset.classes)
+        folder = job.first_labels(position)
+        targets = self._label_targets(folder, dataset, dataset.classes)
         first = {sample.name: target for sample, target in zip(dataset.samples, targets, strict=True)}
         own = dataset.classes.indices_in(self.classes)[: len(dataset.classes)]
 
@@ -186,6 +187,7 @@ class SemanticTask(Task):
                     dataset.classes,
                     job.recipe.clean_up,
                     job.recipe.crf,
+                    labelled(folder, sample).objects,
                 )
 
         settings = {"clean_up": asdict(job.recipe.clean_up), "crf": asdict(job.recipe.crf)}

@@ -3,7 +3,7 @@
 from boxseg.core.run_folder import RunFolder
 from boxseg.experiments.benchmarks.harness import VOC, fresh, show, timed
 
-_NAIVE = {"outside_boxes": False, "min_area": 0, "crf": False, "box_classes": False}
+_NAIVE = {"outside_boxes": False, "min_area": 0, "crf": False, "box_classes": False, "first_labels": 0}
 
 
 def main() -> None:

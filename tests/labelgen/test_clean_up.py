@@ -39,3 +39,16 @@ def test_the_crf_moves_an_outline_to_the_colour_edge():
         sample, image, scores, np.zeros((20, 40), int), ClassMap.numbered(("a",)), settings, CrfSettings()
     )
     assert (semantic == (np.arange(40) >= 20)).all()
+
+
+@pytest.mark.parametrize(("quality", "expected"), [(0.6, [[1, 0]]), (0.95, [[0, 1]])])
+def test_first_labels_count_as_far_as_they_are_trusted(quality, expected):
+    box = Box((0, 0, 2, 1), 1, truth={"quality": quality})
+    inputs = (
+        Sample("x", None, 1, (1, 2), (box,)),
+        np.zeros((1, 2, 3), np.uint8),
+        1 - torch.eye(2)[:, None],
+        np.array([[0, 1]]),
+    )
+    settings = CleanUpSettings(**OFF, first_labels=2)
+    assert relabel(*inputs, ClassMap.numbered(("a",)), settings, CrfSettings(), [box])[0].tolist() == expected
