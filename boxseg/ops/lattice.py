@@ -3,11 +3,14 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from boxseg.core.errors import BoxsegError
+from boxseg.core.jit import kernel
 
 _CPU_POINTS = 1 << 14  # at once, so that the temporaries stay in cache
 
@@ -56,6 +59,39 @@ def _steps(strides: Tensor) -> Tensor:
     return strides.sum() - len(strides) * strides
 
 
+@kernel
+def _number_by_hashing(keys: NDArray[np.int64], numbers: NDArray[np.int32]) -> NDArray[np.int64]:
+    distinct, table, count, bits = np.empty(len(keys), np.int64), np.full(1 << 10, -1, np.int32), 0, 10
+
+    def slot(table: NDArray[np.int32], bits: int, key: int) -> int:
+        at = (key * 0x1E3779B97F4A7C15 >> (63 - bits)) & (len(table) - 1)
+        while table[at] >= 0 and distinct[table[at]] != key:
+            at = (at + 1) & (len(table) - 1)
+        return at
+
+    for i, key in enumerate(keys):
+        at = slot(table, bits, key)
+        if table[at] < 0:
+            table[at], distinct[count] = count, key
+            count += 1
+        numbers[i] = table[at]
+        if 2 * count > len(table):
+            bits += 2
+            table = np.full(1 << bits, -1, np.int32)
+            for number in range(count):
+                table[slot(table, bits, distinct[number])] = number
+    return distinct[:count]
+
+
+def _number(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct keys, and each key's place among them. On the CPU, hashing beats `unique`'s sort."""
+    if keys.is_cuda:
+        distinct, numbers = torch.unique(keys, return_inverse=True)
+        return distinct, numbers.int()
+    numbers = torch.empty_like(keys, dtype=torch.int32)
+    return torch.from_numpy(_number_by_hashing(keys.view(-1).numpy(), numbers.view(-1).numpy())), numbers
+
+
 def build_lattice(features: Tensor) -> Lattice:
     """For (B, d, n) features in standard deviations. The N = B·n points of different images share no vertex."""
     batch, d, _ = features.shape
@@ -74,12 +110,14 @@ def build_lattice(features: Tensor) -> Lattice:
     ]
     keys, weights = (torch.cat(pieces) for pieces in zip(*parts, strict=True))
     keys.view(batch, -1).add_(torch.arange(batch, device=keys.device)[:, None] * math.prod(spans))
-    distinct, vertices = torch.unique(keys, return_inverse=True)
+    distinct, vertices = _number(keys)
 
-    absent, wanted = len(distinct), distinct + _steps(strides)[:, None]
-    found = torch.searchsorted(distinct, wanted).clamp_(max=absent - 1)
-    after = F.pad(torch.where(distinct[found] == wanted, found, absent), (0, 1), value=absent)
+    (ordered, order), absent = distinct.sort(), len(distinct)
+    wanted = ordered + _steps(strides)[:, None]
+    found = torch.searchsorted(ordered, wanted).clamp_(max=absent - 1)
+    after = order.new_full((d + 1, absent + 1), absent)
+    after[:, order] = torch.where(ordered[found] == wanted, order[found], absent)
     itself = torch.arange(absent + 1, device=keys.device).expand_as(after)
     before = torch.full_like(after, absent).scatter_(1, after, itself)
     before[:, absent] = absent
-    return Lattice(vertices.int(), weights.contiguous(), torch.stack([itself, before, after], 2).int())
+    return Lattice(vertices, weights.contiguous(), torch.stack([itself, before, after], 2).int())
