@@ -87,4 +87,4 @@ def _with_first_labels(
     maps = torch.tensor(np.stack([first.astype(np.float32), trust]), device=scores.device)
     labels, nats = F.interpolate(maps[None], shape, mode="nearest-exact")[0]
     agrees = labels == torch.tensor(present, device=scores.device)[:, None, None]
-    return F.interpolate(scores[None], shape, mode="bilinear")[0] + nats * agrees
+    return F.interpolate(scores[None], shape, mode="bilinear")[0].add(nats * agrees)
