@@ -75,6 +75,7 @@ class _Supervisor(pl.Callback):
     def __init__(self, description: dict[str, Any], title: str) -> None:
         self.description, self.title = description, title
         self.best: dict[str, float] = {}
+        self.bar = tqdm(disable=True)
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         quiet = not log.isEnabledFor(logging.WARNING)
@@ -94,6 +95,9 @@ class _Supervisor(pl.Callback):
         self.bar.update()
 
     def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self.bar.close()
+
+    def on_exception(self, trainer: pl.Trainer, module: pl.LightningModule, exception: BaseException) -> None:
         self.bar.close()
 
     def on_validation_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
