@@ -11,7 +11,7 @@ setup: $(READY)
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade pip
-	$(BIN)/pip install --quiet --editable '.[contrib,pydensecrf,dev]'
+	$(BIN)/pip install --quiet --editable '.[contrib,nyu,onnx,pydensecrf,dev]'
 	$(BIN)/pip install --quiet --force-reinstall --no-deps opencv-contrib-python-headless
 	touch $@
 

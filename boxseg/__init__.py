@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from boxseg.workflows.demo import demo
     from boxseg.workflows.download import download
     from boxseg.workflows.evaluate import evaluate
+    from boxseg.workflows.export import export
     from boxseg.workflows.label import label
+    from boxseg.workflows.load import load
+    from boxseg.workflows.panoptic import panoptic
     from boxseg.workflows.predict import predict
     from boxseg.workflows.report import report
     from boxseg.workflows.segment import segment
@@ -27,7 +30,10 @@ __all__ = [
     "demo",
     "download",
     "evaluate",
+    "export",
     "label",
+    "load",
+    "panoptic",
     "predict",
     "report",
     "segment",

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.images import read_image, resize_image
+from boxseg.core.images import read_image, resize_image, resize_indices
 from boxseg.core.masks import ClassImage
 from boxseg.core.recipe import DataSettings, NetworkSettings
 from boxseg.core.records import Pixels, Sample
@@ -23,9 +22,10 @@ class Target:
     read: Callable[[], ClassImage]
     table: NDArray[np.int32]
     path: Path
+    amend: Callable[[NDArray[np.int32]], NDArray[np.int32]] = np.asarray
 
     def __call__(self) -> NDArray[np.int32]:
-        return np.asarray(self.table[self.read()])
+        return self.amend(self.table[self.read()])
 
 
 def _network_input(sample: Sample, network: NetworkSettings) -> Pixels:
@@ -45,7 +45,7 @@ class TrainingCrops:
         index, seed = key
         sample, target = self.examples[index]
         image = _network_input(sample, self.network)
-        mask = cv2.resize(target(), image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        mask = resize_indices(target(), image.shape)
         self.transform.set_random_seed(seed)
         result = self.transform(image=image, mask=mask)
         return np.array(result["image"]), np.array(result["mask"])

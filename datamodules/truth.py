@@ -1,12 +1,17 @@
 """A data set's true masks: for scores and for fully supervised training, never for a generator."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.masks import ClassImage, Mask, Window, decode, read_class_image, read_indices
+from boxseg.core.masks import BoxMask, ClassImage, read_class_image, read_indices
+from boxseg.core.partition import read_segments
 from boxseg.core.records import Box, ClassMap, Sample
+from boxseg.core.run_lengths import decode
+from boxseg.core.windows import Mask, Window
 from boxseg.datamodules.formats.sbd import read_struct
 
 
@@ -17,13 +22,36 @@ def has_truth(sample: Sample) -> bool:
     return sample.annotated and all(isinstance(box.truth, list | dict) for box in sample.objects)
 
 
-def true_objects(sample: Sample) -> tuple[Iterator[tuple[Box, Mask]], Mask | None]:
+def has_object_truth(sample: Sample, box: Box) -> bool:
+    return bool(sample.object_mask) or isinstance(box.truth, list | dict)
+
+
+def object_indices(sample: Sample) -> tuple[NDArray[Any], int]:
+    """The (H, W) map in which each box's `truth` is its object's value, and the value of void."""
+    path = sample.object_mask
+    assert path
+    if sample.panoptic:
+        return read_segments(path, sample.shape), 0
+    return read_struct(path)[0] if path.suffix == ".mat" else read_indices(path, sample.shape), 255
+
+
+def true_crowd(sample: Sample, box: Box) -> Mask:
+    """A crowd's own mask, or else its box."""
+    if sample.panoptic:
+        return np.asarray(object_indices(sample)[0] == box.truth)
+    if isinstance(box.truth, list | dict):
+        return _decode(sample, box)
+    window = Window.of(box.corners, sample.shape)
+    return BoxMask(window, np.ones(window.shape, bool)).full(sample.shape)
+
+
+def true_objects(sample: Sample, largest_first: bool = False) -> tuple[Iterator[tuple[Box, Mask]], Mask | None]:
     """The boxes that have a true mask, each with it, and the void pixels."""
+    boxes = sorted(sample.objects, key=lambda box: -box.area * largest_first)
     if sample.object_mask:
-        path = sample.object_mask
-        indices = read_struct(path)[0] if path.suffix == ".mat" else read_indices(path, sample.shape)
-        return ((box, indices == box.truth) for box in sample.objects), indices == 255
-    return ((box, _decode(sample, box)) for box in sample.objects if isinstance(box.truth, list | dict)), None
+        indices, void = object_indices(sample)
+        return ((box, indices == box.truth) for box in boxes), indices == void
+    return ((box, _decode(sample, box)) for box in boxes if isinstance(box.truth, list | dict)), None
 
 
 def _decode(sample: Sample, box: Box) -> Mask:
@@ -42,13 +70,10 @@ def true_semantic(sample: Sample, classes: ClassMap) -> ClassImage:
     semantic = np.zeros(sample.shape, classes.dtype)
     for box in sample.boxes:
         if box.crowd:
-            region = _decode(sample, box) if box.truth else Window.of(box.corners, sample.shape).slices
-            semantic[region] = classes.ignore_index
-    objects, void = true_objects(sample)
-    front = np.full(sample.shape, np.inf, np.float32)
+            semantic[true_crowd(sample, box)] = classes.ignore_index
+    objects, void = true_objects(sample, largest_first=True)
     for box, mask in objects:
-        visible = mask & (box.area <= front)
-        semantic[visible], front[visible] = box.label, box.area
+        semantic[mask] = box.label
     if void is not None:
         semantic[void] = classes.ignore_index
     return semantic

@@ -24,5 +24,6 @@ clean_up:
   box_classes: true
   first_labels: 2
   min_area: 0.15
+  second_opinion: 0.2
 predict:
   crf: true

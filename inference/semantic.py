@@ -1,46 +1,92 @@
 """Class maps from a trained segmenter."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import file_digest
 from boxseg.core.images import resize_image
 from boxseg.core.masks import ClassImage
 from boxseg.core.records import Pixels
-from boxseg.models.model_file import SemanticModel, load_model, model_path
-from boxseg.models.segmenter import Segmenter
+from boxseg.core.supplied import supplied_image
+from boxseg.inference.predictor import Predictor
+from boxseg.models.preprocessing import resize
 from boxseg.ops.decisions import decide
-from boxseg.ops.devices import fast_precision, resolve_device
+from boxseg.ops.devices import Batches, fast_precision, turn_on
+
+_TILE_GRID = 4  # pixels in a cell of the scores that tiles are joined on
 
 
-class SemanticPredictor:
-    """Loads a run, a checkpoint or a model file. `crf` overrides the recipe's choice."""
+class SemanticPredictor(Predictor):
+    task = "semantic"
 
-    def __init__(self, path: Path, device: str | None = None, crf: bool | None = None) -> None:
-        description, weights = load_model(path, "semantic")
-        self.device, self.fingerprint = resolve_device(device), file_digest(model_path(path))
-        try:
-            self.model = model = SemanticModel.described_by(description)
-            self.network = Segmenter(model.network, len(model.classes), model.blueprint)
-            self.network.load_state_dict(weights)
-        except (KeyError, RuntimeError, TypeError) as error:
-            raise BoxsegError(f"{path}: its description and its weights do not fit together: {error}") from error
-        self.network.to(self.device).eval().requires_grad_(False)
-        self.crf = model.crf if (model.predict.crf if crf is None else crf) else None
+    def __init__(
+        self,
+        path: Path,
+        device: str | None = None,
+        crf: bool | None = None,
+        flip: bool | None = None,
+        scales: Sequence[float] | None = None,
+        tile: int | None = None,
+    ) -> None:
+        super().__init__(path, device, crf=crf, flip=flip, scales=None if scales is None else tuple(scales), tile=tile)
+        self.crf = self.model.crf if self.settings.crf else None
+        self.batches = Batches(self.device, cpu=1, gpu=16)
 
-    @torch.inference_mode()
-    def scores(self, image: Pixels) -> Tensor:
-        """(classes, h, w) on the network's grid."""
-        pixels = torch.tensor(resize_image(image, self.model.network.input_shape(image.shape)), device=self.device)
+    def __call__(self, image: ArrayLike) -> ClassImage:
+        """(H, W) class indices for an RGB image."""
+        return next(self.class_maps([supplied_image(image)]))
+
+    def class_maps(self, images: Sequence[Pixels]) -> Iterator[ClassImage]:
+        for image, scores in zip(images, self.scores(images), strict=True):
+            with turn_on(self.device):
+                indices = decide(scores, image, self.crf).cpu().numpy()
+            yield indices.astype(self.model.classes.dtype)
+
+    def scores(self, images: Sequence[Pixels]) -> list[Tensor]:
+        """(classes, h, w) for each image: the mean over the scales, on the finest one's grid."""
+        scales, network = sorted(self.settings.scales, reverse=True), self.model.network
+        views = [resize_image(image, network.input_shape(image.shape, scale)) for image in images for scale in scales]
+        small = iter(self._whole([view for view in views if max(view.shape) <= self.settings.tile]))
+        maps = [next(small) if max(view.shape) <= self.settings.tile else self._tiled(view) for view in views]
+        return [
+            torch.cat([resize(each[None], maps[first].shape[1:]) for each in maps[first : first + len(scales)]]).mean(0)
+            for first in range(0, len(maps), len(scales))
+        ]
+
+    def _whole(self, views: Sequence[Pixels]) -> list[Tensor]:
+        """Views of mixed sizes share a batch where the network would round them to one size, so none is padded."""
+        groups, results = defaultdict(list), {}
+        for index, view in enumerate(views):
+            groups[str(self.network.working_sizes(view.shape))].append(index)
+        for indices in groups.values():
+            results |= dict(zip(indices, self.batches.map(self._run, [views[k] for k in indices]), strict=True))
+        return [results[index] for index in range(len(views))]
+
+    def _run(self, views: Sequence[Pixels], _: int) -> list[Tensor]:
         with fast_precision(self.device):
-            scores = self.network.coarse(pixels[None])[0].float()
-            if self.model.predict.flip:
-                scores = (scores + self.network.coarse(pixels.flip(1)[None])[0].flip(2)) / 2
-        return scores
+            images = [torch.tensor(view, device=self.device)[None] for view in views]
+            return list(self.network.averaged(images, self.settings.flip).float())
 
-    def __call__(self, image: Pixels) -> ClassImage:
-        """(H, W) class indices for an (H, W, 3) RGB image."""
-        return decide(self.scores(image), image, self.crf).cpu().numpy().astype(self.model.classes.dtype)
+    def _tiled(self, view: Pixels) -> Tensor:
+        """Tiles overlap by at least a quarter, and each counts less towards its edges, where it lacks context."""
+        grid = [-(-side // _TILE_GRID) for side in view.shape[:2]]
+        view = resize_image(view, (grid[0] * _TILE_GRID, grid[1] * _TILE_GRID))
+        cells = [min(side, self.settings.tile // _TILE_GRID) for side in grid]
+        starts = [
+            np.linspace(0, n - m, 1 + int(np.ceil((n - m) / (0.75 * m)))).astype(int)
+            for n, m in zip(grid, cells, strict=True)
+        ]
+        places = [(slice(y, y + cells[0]), slice(x, x + cells[1])) for y, x in product(*starts)]
+        tiles = [view[tuple(slice(s.start * _TILE_GRID, s.stop * _TILE_GRID) for s in place)] for place in places]
+        weight = torch.outer(*(torch.bartlett_window(n + 2, False, device=self.device)[1:-1] for n in cells))
+        total = torch.zeros(len(self.model.classes) + 1, *grid, device=self.device)
+        for place, scores in zip(places, self.batches.map(self._run, tiles), strict=True):
+            total[:-1, *place] += weight * resize(scores[None], cells)[0]
+            total[-1, *place] += weight
+        return total[:-1].div_(total[-1])

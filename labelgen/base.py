@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from boxseg.core.files import PathLike
-from boxseg.core.masks import BoxMask, Window
+from boxseg.core.masks import BoxMask
 from boxseg.core.records import Boxes, Pixels
+from boxseg.core.windows import Window
 from boxseg.labelgen.quality import with_quality
 
 

@@ -11,7 +11,7 @@ from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import file_digest
 from boxseg.core.images import list_files, read_image, resize_image
 from boxseg.labelgen.base import Options, Scene
-from boxseg.models.boundary_net import SHIPPED_WEIGHTS, STRIDE, BoundaryOutput, load_boundary_net
+from boxseg.models.boundary_net import SHIPPED_WEIGHTS, BoundaryOutput, fitted, load_boundary_net
 from boxseg.models.model_file import FILE_NAME, model_path
 from boxseg.ops.devices import fast_precision, resolve_device, turn_on
 
@@ -58,8 +58,7 @@ class Boundaries:
         """The boundary strength in 0..1 of the whole image, seen at the height and width `shape`."""
         if (given := self.given_map(scene)) is not None:
             return resize_image(given, shape).astype(np.float32) / np.float32(255)
-        # Only at multiples of the network's stride do its five stages line up.
-        height, width = (max(1, round(side / STRIDE)) * STRIDE for side in shape)
+        height, width = map(fitted, shape)
         image = torch.tensor(resize_image(scene.image, (height, width)))
         with turn_on(self.device):
             strength = self(image[None].to(self.device)).logits[0, 0].float().sigmoid().cpu().numpy()

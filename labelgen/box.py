@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from boxseg.core.masks import BoxMask, Window
+from boxseg.core.masks import BoxMask
+from boxseg.core.windows import Window
 from boxseg.labelgen.base import BoxwiseGenerator, Scene
 
 

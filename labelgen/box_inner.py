@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from boxseg.core.masks import BoxMask, Window
+from boxseg.core.masks import BoxMask
+from boxseg.core.windows import Window
 from boxseg.labelgen.base import BoxwiseGenerator, Scene
 
 SHARE = 0.2  # of the area

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.masks import BoxMask, ClassImage, Window
-from boxseg.core.recipe import CleanUpSettings, CrfSettings, shrunk
+from boxseg.core.masks import BoxMask, ClassImage
+from boxseg.core.recipe import CleanUpSettings, CrfSettings
 from boxseg.core.records import Box, ClassMap, Pixels, Sample
+from boxseg.core.sizes import shrunk
+from boxseg.core.windows import Window
 from boxseg.ops.decisions import decide
 
 _EXCLUDED = 20.0  # nats; far more than a CRF can make up
+_THICK = 0.022  # of the image's longer side; a thinner dispute is about the outline, which SAM draws better
 _GRID = 512  # pixels, at which boxes act on the scores
 
 
@@ -88,3 +92,17 @@ def _with_first_labels(
     labels, nats = F.interpolate(maps[None], shape, mode="nearest-exact")[0]
     agrees = labels == torch.tensor(present, device=scores.device)[:, None, None]
     return F.interpolate(scores[None], shape, mode="bilinear")[0].add(nats * agrees)
+
+
+def with_second_opinion(first: NDArray[np.int32], second: NDArray[np.int32], share: float) -> NDArray[np.int32]:
+    """`first` (H, W), but where `second` sees a thick part of an object in its background, a hint of that object.
+
+    SAM leaves out what lies on an object, such as the plates on a table. A `share` of the disputed pixels gets the
+    object's class, and the rest is ignore. If the like of them is background elsewhere, that outweighs the hint.
+    """
+    side = max(1, round(_THICK * max(first.shape)))
+    disputed = ((first == 0) & (second > 0)).view(np.uint8)
+    thick = cv2.morphologyEx(disputed, cv2.MORPH_OPEN, np.ones((side | 1,) * 2, np.uint8)) > 0
+    hinted = first.copy()
+    hinted[thick] = np.where(np.random.default_rng(0).random(np.count_nonzero(thick)) < share, second[thick], -1)
+    return hinted

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from boxseg.core.images import resize_image
-from boxseg.core.masks import Window
+from boxseg.core.windows import Window
 from boxseg.labelgen.base import Scene
 from boxseg.labelgen.boundaries import Boundaries
 from boxseg.ops.grabcut import BOX, Crops

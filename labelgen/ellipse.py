@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from boxseg.core.masks import BoxMask, Mask, Window
+from boxseg.core.masks import BoxMask
+from boxseg.core.windows import Mask, Window
 from boxseg.labelgen.base import BoxwiseGenerator, Scene
 
 
@@ -15,3 +16,8 @@ def inscribed_ellipse(shape: tuple[int, int]) -> Mask:
 class Ellipse(BoxwiseGenerator):
     def mask(self, scene: Scene, window: Window) -> BoxMask:
         return BoxMask(window, inscribed_ellipse(window.shape))
+
+
+def or_ellipse(mask: BoxMask) -> BoxMask:
+    """The mask, or where a network found nothing in the box, an ellipse that reviewers see first."""
+    return mask if mask.foreground.any() else BoxMask(mask.window, inscribed_ellipse(mask.window.shape), quality=0.0)

@@ -5,8 +5,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from boxseg.core.masks import BoxMask, Mask, Window
+from boxseg.core.masks import BoxMask
 from boxseg.core.records import Pixels
+from boxseg.core.windows import Mask, Window
 from boxseg.labelgen.base import BoxwiseGenerator, Scene
 from boxseg.labelgen.ellipse import inscribed_ellipse
 

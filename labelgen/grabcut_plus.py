@@ -1,6 +1,6 @@
 """`grabcut+`: GrabCut with a learnt boundary term (Khoreva et al., section 3.2.1)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.masks import BoxMask, Window
+from boxseg.core.masks import BoxMask
 from boxseg.core.records import Pixels
+from boxseg.core.windows import Window
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.boundaries import Boundaries
 from boxseg.labelgen.crops import cut_out, make_crops
 from boxseg.labelgen.ellipse import inscribed_ellipse
 from boxseg.ops.cut_quality import estimate_iou
-from boxseg.ops.devices import turn_on
+from boxseg.ops.devices import Batches
 from boxseg.ops.grabcut import Crops, Energy, grabcut_plus
 from boxseg.ops.outline import full_resolution
 
@@ -25,13 +26,15 @@ from boxseg.ops.outline import full_resolution
 class GrabCutPlus(Generator):
     margin = 32
     """Pixels of the crop round the box."""
-    batches = {"cpu": 4, "cuda": 128}  # noqa: RUF012 - small enough for a core's cache; about one box for each multiprocessor
+    batch_sizes = (4, 128)
+    """Small enough for a core's cache; about one box for each of a GPU's multiprocessors."""
 
     def __init__(self, options: Options, energy: Energy | None = None) -> None:
         super().__init__(options)
         self.energy = energy or (Energy().plain() if options.plain else Energy())
         self.boundaries = Boundaries(options)
-        self.batch = self.batches[self.boundaries.device.type]
+        self.batches = Batches(self.boundaries.device, *self.batch_sizes)
+        self.batch = self.batches.size
 
     def settings(self) -> dict[str, Any]:
         return {"energy": asdict(self.energy), "margin": self.margin}
@@ -43,21 +46,19 @@ class GrabCutPlus(Generator):
         return self.boundaries.files(name)
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        masks = self._masks([(scene, window) for scene in scenes for window in scene.windows])
+        boxes = [(scene, window) for scene in scenes for window in scene.windows]
+        masks = (
+            self.finish(level, scene.image, window, quality)
+            for (scene, window), (level, quality) in zip(boxes, self.batches.map(self._levels, boxes), strict=True)
+        )
         return [list(islice(masks, len(scene.boxes))) for scene in scenes]
 
-    def _masks(self, boxes: list[tuple[Scene, Window]]) -> Iterator[BoxMask]:
-        for start in range(0, len(boxes), self.batch):
-            batch = boxes[start : start + self.batch]
-            layers = cut_out(batch, self.boundaries, self.margin)
-            with turn_on(self.boundaries.device):
-                crops = make_crops(layers, self.boundaries, self.batch)
-                level, score = self.solve(crops)
-                sides = [window.shape for _, window in batch] + [(1, 1)] * (self.batch - len(batch))
-                quality = estimate_iou(crops, level, score, level.new_tensor(sides)).tolist()
-                levels = (255 * level).round().byte().cpu().numpy()
-            for (scene, window), coarse, estimate in zip(batch, levels, quality, strict=False):
-                yield self.finish(coarse, scene.image, window, estimate)
+    def _levels(self, boxes: Sequence[tuple[Scene, Window]], size: int) -> list[tuple[NDArray[np.uint8], float]]:
+        crops = make_crops(cut_out(boxes, self.boundaries, self.margin), self.boundaries, size)
+        level, score = self.solve(crops)
+        sides = [window.shape for _, window in boxes] + [(1, 1)] * (size - len(boxes))
+        quality = estimate_iou(crops, level, score, level.new_tensor(sides)).tolist()
+        return list(zip((255 * level).round().byte().cpu().numpy(), quality, strict=True))[: len(boxes)]
 
     def solve(self, crops: Crops) -> tuple[Tensor, Tensor]:
         """Each box's foreground level in 0..1 and its pixels' own scores, both (B, S, S)."""

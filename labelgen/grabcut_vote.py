@@ -8,8 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.masks import BoxMask, Window
+from boxseg.core.masks import BoxMask
 from boxseg.core.records import Pixels
+from boxseg.core.windows import Window
 from boxseg.labelgen.base import Options
 from boxseg.labelgen.grabcut_plus import GrabCutPlus
 from boxseg.ops.grabcut import Crops, Runs, grabcut_plus
@@ -27,7 +28,7 @@ class GrabCutVote(GrabCutPlus):
     """All runs of a box are one batch, and share its crop, its boundaries and its affinities."""
 
     margin = 80
-    batches = {"cpu": 1, "cuda": 8}  # noqa: RUF012
+    batch_sizes = (1, 8)
 
     def __init__(self, options: Options) -> None:
         super().__init__(options)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.images import resize_image
-from boxseg.core.masks import BoxMask, Window
-from boxseg.core.recipe import shrunk
+from boxseg.core.masks import BoxMask
+from boxseg.core.sizes import shrunk
+from boxseg.core.windows import Window
 from boxseg.labelgen.base import BoxwiseGenerator, Options, Scene
 from boxseg.labelgen.boundaries import Boundaries
 from boxseg.labelgen.ellipse import inscribed_ellipse

@@ -1,9 +1,9 @@
 """The generators by name. Each is imported when it is asked for."""
 
 from difflib import get_close_matches
-from importlib import import_module
 
 from boxseg.core.errors import BoxsegError
+from boxseg.core.plugins import load_class
 from boxseg.labelgen.base import Generator, Options
 from boxseg.labelgen.consensus import Consensus
 
@@ -16,6 +16,7 @@ GENERATORS = {
     "grabcut+i": "grabcut_vote.GrabCutVote",
     "mcg": "mcg.Mcg",
     "sam": "sam.Sam",
+    "box-net": "box_net.BoxNet",
 }
 _PAIRS = {"mg+": "grabcut+,mcg"}
 METHODS = (*GENERATORS, *_PAIRS)
@@ -43,6 +44,5 @@ def create_generator(method: str, options: Options) -> Generator:
         raise unknown_method(method)
     if method not in GENERATORS:
         return Consensus({name: create_generator(name, options) for name in members(method)})
-    module, name = GENERATORS[method].split(".")
-    generator: Generator = getattr(import_module(f"boxseg.labelgen.{module}"), name)(options)
+    generator: Generator = load_class("boxseg.labelgen", GENERATORS[method])(options)
     return generator

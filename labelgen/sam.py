@@ -11,17 +11,17 @@ import transformers
 from numpy.typing import NDArray
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import digest, file_digest, read_json
+from boxseg.core.files import read_json
 from boxseg.core.images import resize_image
-from boxseg.core.masks import BoxMask, Window
+from boxseg.core.masks import BoxMask
+from boxseg.core.windows import Window
 from boxseg.labelgen.base import Generator, Options, Scene
-from boxseg.labelgen.ellipse import inscribed_ellipse
+from boxseg.labelgen.ellipse import or_ellipse
 from boxseg.models.preprocessing import Normalise
-from boxseg.models.pretrained import model_folder, transformers_model
-from boxseg.ops.devices import fast_precision, resolve_device, turn_on
+from boxseg.models.pretrained import folder_fingerprint, model_folder, transformers_model
+from boxseg.ops.devices import Batches, fast_precision, resolve_device, turn_on
 
 DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
-_PROMPTS = {"cpu": 1, "cuda": 8}  # boxes in one pass of the decoder
 
 
 def _sam2_config(saved: dict[str, Any]) -> Any:
@@ -49,16 +49,16 @@ class Sam(Generator):
             model = transformers_model(transformers.SamModel, self.name)
         self.model, self.normalise = model.to(self.device).eval(), Normalise().to(self.device)
         self.size = model.config.prompt_encoder_config.image_size
+        self.batches = Batches(self.device, cpu=1, gpu=8)  # boxes in one pass of the decoder
 
     def settings(self) -> dict[str, Any]:
         return {"model": self.name, "size": self.size}
 
     def weights(self) -> str:
-        return digest([file_digest(path) for path in sorted(self.folder.glob("*.safetensors"))])
+        return folder_fingerprint(self.folder)
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        with turn_on(self.device), fast_precision(self.device):
-            return [list(self._masks(scene)) if len(scene.boxes) else [] for scene in scenes]
+        return [list(self._masks(scene)) if len(scene.boxes) else [] for scene in scenes]
 
     def _masks(self, scene: Scene) -> Iterator[BoxMask]:
         original = np.array(scene.image.shape[:2])
@@ -66,29 +66,22 @@ class Sam(Generator):
             1, np.rint(original * self.size / (original if self.stretches else original.max()))
         ).astype(int)
         zoom = (height, width) / original
-        pixels = self.normalise(torch.tensor(resize_image(scene.image, (height, width)), device=self.device)[None])
-        encoding = self.model.get_image_embeddings(F.pad(pixels, (0, self.size - width, 0, self.size - height)))
-        prompts, windows, step = (
-            scene.boxes * np.tile(zoom[::-1], 2),
-            scene.windows,
-            _PROMPTS[self.device.type],
-        )
-        for start in range(0, len(prompts), step):
-            boxes = torch.tensor(
-                np.resize(prompts[start : start + step], (1, step, 4)),
-                dtype=torch.float32,
-                device=self.device,
-            )
-            output = self.model(image_embeddings=encoding, input_boxes=boxes, multimask_output=False)
-            logits, qualities = (
-                output.pred_masks[0, :, 0].float().cpu().numpy(),
-                output.iou_scores[0, :, 0].tolist(),
-            )
-            for window, coarse, quality in zip(windows[start:], logits, qualities, strict=False):
-                foreground = _sample(coarse, window, zoom * len(coarse) / self.size) > 0
-                if not foreground.any():
-                    foreground, quality = inscribed_ellipse(window.shape), 0.0
-                yield BoxMask(window, foreground, quality=min(max(quality, 0.0), 1.0))
+        image = torch.tensor(resize_image(scene.image, (height, width)), device=self.device)
+        with turn_on(self.device), fast_precision(self.device):
+            pixels = F.pad(self.normalise(image[None]), (0, self.size - width, 0, self.size - height))
+            encoding = self.model.get_image_embeddings(pixels)
+
+        def decode(prompts: Sequence[Any], size: int) -> list[tuple[NDArray[np.float32], float]]:
+            boxes = torch.tensor(np.resize(prompts, (1, size, 4)), dtype=torch.float32, device=self.device)
+            with fast_precision(self.device):
+                output = self.model(image_embeddings=encoding, input_boxes=boxes, multimask_output=False)
+            logits, qualities = output.pred_masks[0, :, 0].float().cpu().numpy(), output.iou_scores[0, :, 0].tolist()
+            return list(zip(logits, qualities, strict=True))[: len(prompts)]
+
+        answers = self.batches.map(decode, list(scene.boxes * np.tile(zoom[::-1], 2)))
+        for window, (coarse, quality) in zip(scene.windows, answers, strict=True):
+            foreground = _sample(coarse, window, zoom * len(coarse) / self.size) > 0
+            yield or_ellipse(BoxMask(window, foreground, quality=min(max(quality, 0.0), 1.0)))
 
 
 def _sample(coarse: NDArray[np.float32], window: Window, zoom: NDArray[np.float64]) -> NDArray[Any]:

@@ -16,6 +16,8 @@ class Body(nn.Module):
     """The layers whose output channels are classes."""
     multiple: int = 1
     """H and W must be multiples of this."""
+    takes_box: bool = False
+    """Whether it is made for instances: it gets the box as a fourth channel, and deals with that itself."""
     blueprint: Any
     """JSON from which the encoder can be built again without the hub."""
 

@@ -27,6 +27,8 @@ class BoundaryOutput(NamedTuple):
     """(B, 1, H/s, W/s) for s = 4, 8 and 16: HED's deeply supervised side outputs."""
     embedding: Tensor
     """(B, 16, H/4, W/4): points the same way within one region."""
+    trunk: list[Tensor]
+    """The trunk's five stages."""
 
 
 class BoundaryNet(nn.Module):
@@ -45,7 +47,10 @@ class BoundaryNet(nn.Module):
         self.embed = nn.ModuleList(nn.Conv2d(width, EMBEDDING_WIDTH, 1) for width in widths[1:3])
 
     def forward(self, images: Tensor) -> BoundaryOutput:
-        features = self.trunk(self.normalise(images))
+        return self.from_normalised(self.normalise(images))
+
+    def from_normalised(self, images: Tensor) -> BoundaryOutput:
+        features = self.trunk(images)
         levels = [self.lateral[-1](features[-1])]
         for level in reversed(range(len(self.mix))):
             coarser = resize(self.narrow[level](levels[0]), features[level].shape[2:])
@@ -54,7 +59,13 @@ class BoundaryNet(nn.Module):
             logits=F.pixel_shuffle(self.fused(levels[0]), 2),
             sides=[side(level) for side, level in zip(self.side, levels[1:], strict=False)],
             embedding=self.embed[0](levels[1]) + resize(self.embed[1](levels[2]), levels[1].shape[2:]),
+            trunk=features,
         )
+
+
+def fitted(side: int) -> int:
+    """The nearest size that the network takes: only at multiples of its stride do its five stages line up."""
+    return max(1, round(side / STRIDE)) * STRIDE
 
 
 def load_boundary_net(path: Path, device: torch.device) -> BoundaryNet:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from boxseg.core.recipe import NetworkSettings
 from boxseg.models.body import Body
-from boxseg.models.pretrained import timm_model, timm_source
+from boxseg.models.pretrained import TimmEncoder
 
 
 class DeepLabV2(Body):
@@ -15,14 +15,10 @@ class DeepLabV2(Body):
 
     def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None) -> None:
         super().__init__(settings, classes)
-        load = settings.pretrained and blueprint is None
-        self.blueprint, _ = timm_source(blueprint or settings.encoder, load)
-        encoder: Any = timm_model(
-            settings.encoder if load else self.blueprint,
-            load,
-            features_only=True,
-            output_stride=8,
-            out_indices=[-1],
+        source = TimmEncoder.of(settings, blueprint)
+        self.blueprint, encoder = (
+            source.architecture,
+            source.create(features_only=True, output_stride=8, out_indices=[-1]),
         )
         self.encoder, (width,) = encoder, encoder.feature_info.channels()
         self.head = nn.ModuleList(nn.Conv2d(width, classes, 3, padding=r, dilation=r) for r in settings.rates)

@@ -1,5 +1,6 @@
 """A DeepLab head on DINOv2 (Oquab et al., 2023), frozen or fine-tuned."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +12,35 @@ from boxseg.models.body import Body
 from boxseg.models.memo import recall
 from boxseg.models.pretrained import model_folder, transformers_model
 
-_LAYERS = (-4, -1)  # the last layer knows classes best, and an earlier one knows outlines better
+LAYERS = (-4, -1)  # the last layer knows classes best, and an earlier one knows outlines better
+_BLUEPRINT = (
+    "hidden_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "mlp_ratio",
+    "patch_size",
+    "image_size",
+    "use_swiglu_ffn",
+)
+
+
+def dino_encoder(settings: NetworkSettings, blueprint: Any) -> tuple[Any, dict[str, Any]]:
+    """The encoder of a `Body`, and its blueprint."""
+    if blueprint is not None:
+        encoder = Dinov2Model(Dinov2Config(**{key: blueprint[key] for key in _BLUEPRINT}))
+    elif settings.pretrained:
+        encoder = transformers_model(Dinov2Model, settings.encoder)
+    else:
+        encoder = Dinov2Model(Dinov2Config.from_json_file(model_folder(settings.encoder) / "config.json"))
+    encoder.embeddings.mask_token.requires_grad_(False)  # unused, and DDP waits for every gradient
+    return encoder, {key: getattr(encoder.config, key) for key in _BLUEPRINT}
+
+
+def patch_features(encoder: Any, images: Tensor) -> Tensor:
+    """(B, h, w, features) of normalised images."""
+    states, size = encoder(images, output_hidden_states=True).hidden_states, encoder.config.patch_size
+    patches = torch.cat([encoder.layernorm(states[max(k, -len(states))][:, 1:]) for k in LAYERS], -1)
+    return patches.unflatten(1, (images.shape[2] // size, images.shape[3] // size))
 
 
 class DinoDeepLab(Body):
@@ -21,25 +50,9 @@ class DinoDeepLab(Body):
 
     def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None) -> None:
         super().__init__(settings, classes)
-        if settings.pretrained and blueprint is None:
-            encoder = transformers_model(Dinov2Model, settings.encoder)
-        elif blueprint is None:
-            encoder = Dinov2Model(Dinov2Config.from_json_file(model_folder(settings.encoder) / "config.json"))
-        else:
-            encoder = Dinov2Model(Dinov2Config(**blueprint))
-        encoder.embeddings.mask_token.requires_grad_(False)  # unused, and DDP waits for every gradient
-        config = encoder.config
-        kept = (
-            "hidden_size",
-            "num_hidden_layers",
-            "num_attention_heads",
-            "mlp_ratio",
-            "patch_size",
-            "image_size",
-        )
-        self.blueprint = {key: getattr(config, key) for key in (*kept, "use_swiglu_ffn")}
-        self.encoder, self.multiple = encoder, config.patch_size
-        features, width = len(_LAYERS) * config.hidden_size, settings.width
+        encoder, self.blueprint = dino_encoder(settings, blueprint)
+        self.encoder, self.multiple = encoder, encoder.config.patch_size
+        features, width = len(LAYERS) * encoder.config.hidden_size, settings.width
         self.dropout = nn.Dropout2d(settings.dropout)
         self.linear = nn.Conv2d(features, classes, 1)
         self.narrow = nn.Conv2d(features, width, 1)
@@ -49,15 +62,9 @@ class DinoDeepLab(Body):
         self.detail = nn.Sequential(nn.GELU(), nn.Conv2d(width, 4 * classes, 1), nn.PixelShuffle(2))
         self.upsample = nn.Upsample(scale_factor=2, mode="bilinear")
 
-    def _encode(self, images: Tensor) -> Tensor:
-        """(B, h, w, features)."""
-        encoder: Any = self.encoder
-        states = encoder(images, output_hidden_states=True).hidden_states
-        patches = torch.cat([encoder.layernorm(states[max(k, -len(states))][:, 1:]) for k in _LAYERS], -1)
-        return patches.reshape(len(images), images.shape[2] // self.multiple, images.shape[3] // self.multiple, -1)
-
     def forward(self, images: Tensor) -> Tensor:
-        features = self.dropout(recall(self.encoder, self._encode, images).permute(0, 3, 1, 2)) / 4
+        patches = recall(self.encoder, partial(patch_features, self.encoder), images)
+        features = self.dropout(patches.permute(0, 3, 1, 2)) / 4
         narrow = self.narrow(features)
         context = narrow + sum(branch(narrow) for branch in self.atrous)
         scores: Tensor = self.upsample(self.linear(features)) + self.detail(context)

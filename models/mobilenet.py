@@ -106,8 +106,8 @@ class MobileNetTrunk(nn.Module):
 
     def load_pretrained(self, name: str) -> None:
         """Copy the weights of a timm `mobilenetv3_large_100`, whose tensors come in the same order."""
-        from boxseg.models.pretrained import timm_model
+        from boxseg.models.pretrained import TimmEncoder
 
-        source = timm_model(name, pretrained=True).state_dict().values()
+        source = TimmEncoder.named(name, pretrained=True).create().state_dict().values()
         for own, pretrained in zip(self.state_dict().values(), source, strict=False):
             own.copy_(pretrained.reshape(own.shape))

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import atomic
+from boxseg.core.files import require_version, write_bytes
 from boxseg.core.recipe import CrfSettings, NetworkSettings, PredictSettings
 from boxseg.core.records import ClassMap
 
@@ -20,9 +20,10 @@ FILE_NAME = "model.safetensors"
 
 
 @dataclass(frozen=True)
-class SemanticModel:
+class ModelCard:
     """What a segmenter needs besides its weights."""
 
+    task: str
     classes: ClassMap
     network: NetworkSettings
     blueprint: Any
@@ -30,14 +31,15 @@ class SemanticModel:
     crf: CrfSettings
 
     def describe(self) -> dict[str, Any]:
-        return {"task": "semantic", **asdict(self)}
+        return asdict(self)
 
     @classmethod
-    def described_by(cls, description: dict[str, Any]) -> "SemanticModel":
+    def described_by(cls, description: dict[str, Any]) -> "ModelCard":
         def fields(key: str) -> dict[str, Any]:
             return {name: tuple(v) if isinstance(v, list) else v for name, v in description[key].items()}
 
         return cls(
+            description["task"],
             ClassMap(**fields("classes")),
             NetworkSettings(**fields("network")),
             description["blueprint"],
@@ -50,10 +52,13 @@ def stamp(description: dict[str, Any]) -> str:
     return json.dumps({"format_version": FORMAT_VERSION, **description})
 
 
-def save_model(path: Path, description: dict[str, Any], weights: dict[str, Tensor]) -> None:
+def model_bytes(description: dict[str, Any], weights: dict[str, Tensor]) -> bytes:
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
-    with atomic(path) as temporary:
-        temporary.write_bytes(save(tensors, {"boxseg": stamp(description)}))
+    return save(tensors, {"boxseg": stamp(description)})
+
+
+def save_model(path: Path, description: dict[str, Any], weights: dict[str, Tensor]) -> None:
+    write_bytes(path, model_bytes(description, weights))
 
 
 def model_path(path: Path) -> Path:
@@ -62,10 +67,12 @@ def model_path(path: Path) -> Path:
         raise BoxsegError(f"{path}: has no {FILE_NAME}; if it is a run, finish it by running `train` again")
     if not path.exists():
         raise BoxsegError(f"{path}: no such run or model file")
+    if path.suffix in (".onnx", ".pt2"):  # these can hold code, so the weights beside them are read instead
+        return model_path(path.parent)
     return path / FILE_NAME if path.is_dir() else path
 
 
-def load_model(path: Path, task: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def load_model(path: Path, task: str | None) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The description and the weights in a run, a checkpoint or a safetensors file."""
     path = model_path(path)
     try:
@@ -79,11 +86,14 @@ def load_model(path: Path, task: str) -> tuple[dict[str, Any], dict[str, Tensor]
             with safe_open(path, "pt") as file:
                 text, weights = file.metadata()["boxseg"], {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         description = json.loads(text)
-        version, found = description["format_version"], description["task"]
+        found = description["task"]
     except Exception as error:  # torch.load raises many kinds
         raise BoxsegError(f"{path}: not a boxseg model, or damaged ({type(error).__name__})") from error
-    if version > FORMAT_VERSION:
-        raise BoxsegError(f"{path}: has format version {version}; upgrade boxseg to load it")
-    if found != task:
-        raise BoxsegError(f"{path}: is a {found} model, but a {task} model is needed")
+    require_version(path, description, FORMAT_VERSION, "a boxseg model")
+    if task and found != task:
+        raise BoxsegError(f"{path}: is a model for the task {found}, but one for the task {task} is needed")
     return description, weights
+
+
+def model_task(path: Path) -> str:
+    return str(load_model(path, None)[0]["task"])

@@ -6,22 +6,32 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+MEAN, STANDARD_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+"""Of ImageNet's colours, as shares of 255."""
+
 
 class Normalise(nn.Module):
-    """RGB in 0..255, (B, H, W, 3) of any dtype, to ImageNet-normalised floats (B, 3, H, W), channels last."""
+    """RGB in 0..255, (B, H, W, 3) of any dtype, to ImageNet-normalised floats (B, 3, H, W), channels last.
+
+    A fourth channel, the box, goes from −1 to 1.
+    """
 
     mean: Tensor
     scale: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("mean", 255 * torch.tensor([0.485, 0.456, 0.406]), persistent=False)
-        self.register_buffer("scale", 1 / (255 * torch.tensor([0.229, 0.224, 0.225])), persistent=False)
+        self.register_buffer("mean", 255 * torch.tensor([*MEAN, 0.5]), persistent=False)
+        self.register_buffer("scale", 1 / (255 * torch.tensor([*STANDARD_DEVIATION, 0.5])), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return ((images.to(self.mean.dtype) - self.mean) * self.scale).permute(0, 3, 1, 2)
+        channels = images.shape[3]
+        return ((images.to(self.mean.dtype) - self.mean[:channels]) * self.scale[:channels]).permute(0, 3, 1, 2)
 
 
 def resize(maps: Tensor, shape: Sequence[int]) -> Tensor:
     """(B, C, h, w) maps interpolated to `shape`."""
-    return maps if maps.shape[2:] == tuple(shape) else F.interpolate(maps, tuple(shape), mode="bilinear")
+    # An exported graph must not take a branch that depends on the size.
+    if not torch.compiler.is_exporting() and maps.shape[2:] == tuple(shape):
+        return maps
+    return F.interpolate(maps, tuple(shape), mode="bilinear")

@@ -1,11 +1,13 @@
 """Pretrained weights, from the Hugging Face hub or a folder. Where they cannot be had, that is an error."""
 
+import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
 from boxseg.core.errors import BoxsegError
+from boxseg.core.files import digest, file_digest, read_json
+from boxseg.core.recipe import NetworkSettings
 
 
 def model_folder(name: str) -> Path:
@@ -30,6 +32,10 @@ def model_folder(name: str) -> Path:
         ) from error
 
 
+def folder_fingerprint(folder: Path) -> str:
+    return digest([file_digest(path) for path in sorted(folder.glob("*.safetensors"))])
+
+
 def timm_folder(name: str) -> Path:
     """`name` is a timm model, with or without its tag, or a hub repository or folder that holds one."""
     import timm
@@ -40,28 +46,46 @@ def timm_folder(name: str) -> Path:
     return model_folder(f"timm/{name}" + (f".{config.tag}" if config and config.tag else ""))
 
 
-def timm_source(name: str, pretrained: bool) -> tuple[str, dict[str, Any]]:
-    """The architecture's name, and the arguments that make timm load the weights from `name`."""
-    import timm
+@dataclass(frozen=True)
+class TimmEncoder:
+    """A timm architecture, and the arguments that make timm load its weights."""
 
-    from boxseg.core.files import read_json
+    architecture: str
+    source: dict[str, Any]
 
-    if not pretrained and timm.is_model(name):
-        return name.split(".")[0], {}
-    folder = timm_folder(name)
-    if not (weights := folder / "model.safetensors").is_file():
-        raise BoxsegError(f"{folder}: has no model.safetensors")
-    config = read_json(folder / "config.json")
-    if "architecture" not in config:
-        raise BoxsegError(f"{folder}: is not a timm model")
-    return config["architecture"], {"pretrained_cfg_overlay": {"file": str(weights)}} if pretrained else {}
+    @classmethod
+    def named(cls, name: str, pretrained: bool) -> "TimmEncoder":
+        import timm
 
+        if not pretrained and timm.is_model(name):
+            return cls(name.split(".")[0], {})
+        folder = timm_folder(name)
+        if not (weights := folder / "model.safetensors").is_file():
+            raise BoxsegError(f"{folder}: has no model.safetensors")
+        config = read_json(folder / "config.json")
+        if "architecture" not in config:
+            raise BoxsegError(f"{folder}: is not a timm model")
+        return cls(config["architecture"], {"pretrained_cfg_overlay": {"file": str(weights)}} if pretrained else {})
 
-def timm_model(name: str, pretrained: bool, **options: Any) -> nn.Module:
-    import timm
+    @classmethod
+    def of(cls, settings: NetworkSettings, blueprint: str | None) -> "TimmEncoder":
+        """The encoder of a `Body`."""
+        import timm
 
-    architecture, source = timm_source(name, pretrained)
-    return timm.create_model(architecture, pretrained=pretrained, **source, **options)
+        if blueprint is None:
+            return cls.named(settings.encoder.removeprefix("tu-"), settings.pretrained)
+        if not re.fullmatch(r"\w+", blueprint) or not timm.is_model(blueprint):  # timm would look others up on the hub
+            raise BoxsegError(f"timm has no architecture {blueprint!r}")
+        return cls(blueprint, {})
+
+    @property
+    def pretrained(self) -> bool:
+        return bool(self.source)
+
+    def create(self, **options: Any) -> Any:
+        import timm
+
+        return timm.create_model(self.architecture, pretrained=self.pretrained, **self.source, **options)
 
 
 def transformers_model(kind: Any, name: str, **options: Any) -> Any:
@@ -72,7 +96,9 @@ def transformers_model(kind: Any, name: str, **options: Any) -> Any:
     logging.disable_progress_bar()
     folder = model_folder(name)
     try:
-        model, loaded = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True, **options)
+        model, loaded = kind.from_pretrained(
+            folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True, **options
+        )
     except (OSError, RuntimeError, ValueError) as error:
         raise BoxsegError(f"{name}: cannot be loaded as {kind.__name__}: {error}") from error
     if missing := loaded["missing_keys"]:

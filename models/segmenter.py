@@ -1,14 +1,17 @@
 """A segmentation network that takes images of any size, and the table of architectures."""
 
 import math
-from importlib import import_module
+from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from boxseg.core.errors import BoxsegError
+from boxseg.core.plugins import load_class
 from boxseg.core.recipe import NetworkSettings
+from boxseg.core.sizes import scaled
 from boxseg.models.body import Body
 from boxseg.models.preprocessing import Normalise, resize
 
@@ -17,7 +20,10 @@ ARCHITECTURES = {
     "deeplabv3": "smp_deeplab.DeepLabV3",
     "deeplabv2": "deeplabv2.DeepLabV2",
     "largefov": "largefov.LargeFov",
+    "deeplabv2-vgg": "largefov.DeepLabV2Vgg",
     "dinov2": "dinov2.DinoDeepLab",
+    "box-net": "box_net.BoxNet",
+    "deepmask": "deepmask.DeepMask",
 }
 
 
@@ -33,25 +39,38 @@ def _use_group_norm(module: nn.Module, spare: nn.Module | None) -> None:
             _use_group_norm(child, spare)
 
 
+def _add_box_channel(encoder: nn.Module) -> None:
+    """DeepLab_BOX (Khoreva et al., section 6). The colours keep their weights, and the box's start at zero."""
+    first = next(module for module in encoder.modules() if isinstance(module, nn.Conv2d))
+    first.weight, first.in_channels = nn.Parameter(F.pad(first.weight.detach(), (0, 0, 0, 0, 0, 1))), 4
+    for module in encoder.modules():
+        if getattr(module, "num_channels", None) == 3:  # transformers checks its input against this
+            module.num_channels = 4  # type: ignore[assignment]
+
+
 class Segmenter(nn.Module):
-    """RGB (B, H, W, 3) in 0..255 to class scores (B, classes, H, W).
+    """RGB (B, H, W, 3) in 0..255 to class scores (B, classes, H, W). If `boxed`, a fourth channel is 255 in a box.
 
     No layer mixes the images of a batch: pretrained BatchNorm is frozen and new layers use GroupNorm.
     So a recipe means the same on any number of devices, and a batch of one is fine.
     """
 
-    def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None) -> None:
+    def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None, boxed: bool = False) -> None:
         super().__init__()
         if settings.architecture not in ARCHITECTURES:
             raise BoxsegError(
                 f"model.architecture must be one of {', '.join(ARCHITECTURES)}, not {settings.architecture!r}"
             )
-        module, name = ARCHITECTURES[settings.architecture].split(".")
+        kind = load_class("boxseg.models", ARCHITECTURES[settings.architecture])
+        if kind.takes_box and not boxed:
+            raise BoxsegError(f"{settings.architecture} segments the object in a box, so it needs `task: instance`")
         self.settings, self.normalise = settings, Normalise()
         try:
-            self.body: Body = getattr(import_module(f"boxseg.models.{module}"), name)(settings, classes, blueprint)
+            self.body: Body = kind(settings, classes, blueprint)
         except (AssertionError, RuntimeError, TypeError, ValueError) as error:  # how timm and smp refuse an encoder
             raise BoxsegError(f"{settings.architecture} cannot be built on {settings.encoder}: {error!r}") from error
+        if boxed and not kind.takes_box:
+            _add_box_channel(self.body.encoder)
         _use_group_norm(self.body, spare=self.body.encoder if settings.pretrained else None)
         parts = dict(getattr(self.body.encoder, "model", self.body.encoder).named_children())  # smp wraps timm's model
         for name in settings.frozen:
@@ -61,6 +80,11 @@ class Segmenter(nn.Module):
         self.to(memory_format=torch.channels_last)
         self.train()
 
+    @classmethod
+    def for_task(cls, task: str, settings: NetworkSettings, classes: int, blueprint: Any = None) -> "Segmenter":
+        """For instances there is one score, that of the box's object, whatever its class."""
+        return cls(settings, 1, blueprint, boxed=True) if task == "instance" else cls(settings, classes, blueprint)
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for module in self.modules():
@@ -68,15 +92,29 @@ class Segmenter(nn.Module):
                 module.eval()
         return self
 
-    def coarse(self, images: Tensor) -> Tensor:
-        """Scores on the network's own grid, which spans the whole image."""
-        normalised, multiple = self.normalise(images), self.body.multiple
+    def working_sizes(self, shape: Sequence[int]) -> list[list[int]]:
+        """The height and width that the body gets for an image of that `shape`, at each of its scales."""
+        return [[scaled(side, scale, self.body.multiple, 2) for side in shape[:2]] for scale in self.settings.scales]
+
+    def coarse(self, images: Tensor | list[Tensor]) -> Tensor:
+        """Scores on the network's own grid, which spans the whole image.
+
+        A list holds batches of different sizes that have the same `working_sizes`.
+        """
+        batches = [self.normalise(batch) for batch in (images if isinstance(images, list) else [images])]
         scores: list[Tensor] = []
-        for scale in self.settings.scales:
-            size = [max(2, round(side * scale / multiple)) * multiple for side in normalised.shape[2:]]
-            output = self.body(resize(normalised, size))
+        for size in self.working_sizes(batches[0].shape[2:]):
+            resized = [resize(batch, size) for batch in batches]
+            output = self.body(torch.cat(resized) if len(resized) > 1 else resized[0])
             scores.append(resize(output, scores[0].shape[2:]) if scores else output)
         return scores[0] if len(scores) == 1 else torch.stack(scores).amax(0)
+
+    def averaged(self, images: Tensor | list[Tensor], flip: bool) -> Tensor:
+        """`coarse`, and with `flip` its mean with that of the mirrored images."""
+        if not flip:
+            return self.coarse(images)
+        mirrored = [batch.flip(2) for batch in images] if isinstance(images, list) else images.flip(2)
+        return (self.coarse(images) + self.coarse(mirrored).flip(3)) / 2
 
     def forward(self, images: Tensor) -> Tensor:
         return resize(self.coarse(images), images.shape[1:3])

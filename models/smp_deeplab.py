@@ -7,7 +7,7 @@ from torch import Tensor
 
 from boxseg.core.recipe import NetworkSettings
 from boxseg.models.body import Body
-from boxseg.models.pretrained import timm_source
+from boxseg.models.pretrained import TimmEncoder
 
 
 class DeepLabV3Plus(Body):
@@ -16,18 +16,18 @@ class DeepLabV3Plus(Body):
 
     def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None) -> None:
         super().__init__(settings, classes)
-        load = settings.pretrained and blueprint is None
-        self.blueprint, source = timm_source(blueprint or settings.encoder.removeprefix("tu-"), load)
+        source = TimmEncoder.of(settings, blueprint)
+        self.blueprint = source.architecture
         network = self.network(
             f"tu-{self.blueprint}",
-            encoder_weights=load or None,
+            encoder_weights=source.pretrained or None,
             encoder_output_stride=self.multiple,
             decoder_channels=settings.width,
             decoder_atrous_rates=settings.rates,
             decoder_aspp_dropout=settings.dropout,
             classes=classes,
             upsampling=1,
-            **source,
+            **source.source,
         )
         self.encoder, self.decoder, self.head = network.encoder, network.decoder, network.segmentation_head
 

@@ -16,7 +16,11 @@ def _share_or_file(text: str) -> float | str:
         return text
 
 
-_boolean.__name__ = "true/false"  # argparse's messages name the type
+def _numbers(text: str) -> list[float]:
+    return [float(word) for word in text.split(",")]
+
+
+_boolean.__name__, _numbers.__name__ = "true/false", "list of numbers"  # argparse's messages name the type
 _DATA = "a VOC or SBD folder, a COCO .json, a YOLO data.yaml or folder, or a .csv of boxes"
 
 # A trailing ? or ... only tells variants of one name apart.
@@ -24,7 +28,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "DATA": {"dest": "data", "help": _DATA},
     "DATA...": {"dest": "data", "nargs": "+", "help": f"{_DATA}; several are joined"},
     "INPUT": {"dest": "data", "help": "an image, a folder of images or a data set"},
-    "MODEL": {"dest": "model", "help": "a run, a checkpoint or a model file"},
+    "MODEL": {"dest": "model", "help": "a run, a checkpoint or an export"},
     "DIR": {"dest": "folder", "help": "a label folder"},
     "--out": {"metavar": "DIR", "required": True, "help": "the folder to write"},
     "--out?": {"metavar": "DIR", "help": "the folder to write (default: demo-output)"},
@@ -40,13 +44,16 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--seed": {"type": int, "help": "default: 0"},
     "--method": {
         "metavar": "M",
-        "help": "grabcut+ (default), box, box-i, ellipse, grabcut, grabcut+i, mcg, mg+, sam, or A,B for a consensus",
+        "help": "grabcut+ (default), box, box-i, ellipse, grabcut, grabcut+i, mcg, mg+, sam, box-net, "
+        "or A,B for a consensus",
     },
     "--boundaries": {
         "metavar": "PATH",
         "help": "a boundary network's run or weights, or a folder of boundary maps",
     },
-    "--model": {"help": "for sam: a name on the hub or a folder (default: facebook/sam2.1-hiera-tiny)"},
+    "--model": {
+        "help": "for sam, a name on the hub or a folder (default: facebook/sam2.1-hiera-tiny); for box-net, a run"
+    },
     "--proposals": {"metavar": "DIR", "help": "for mcg: precomputed MCG .mat files"},
     "--leaves": {
         "choices": ["watershed", "slic", "seeds"],
@@ -74,25 +81,67 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "type": _boolean,
         "help": "refine with the dense CRF (default: as the recipe says)",
     },
+    "--flip": {
+        "metavar": "BOOL",
+        "type": _boolean,
+        "help": "average with the mirrored image (default: as the recipe says)",
+    },
+    "--scales": {"metavar": "A,B", "type": _numbers, "help": "average over these zooms, such as 0.75,1,1.5"},
+    "--tile": {"metavar": "PIXELS", "type": int, "help": "larger views are run in tiles (default: 1024)"},
+    "--sample": {"metavar": "N", "type": int, "help": "only so many images, chosen by the seed"},
+    "--detections": {"metavar": "FILE", "help": "COCO results; or `input` for the input's own boxes, or `none`"},
+    "--detector": {
+        "metavar": "NAME",
+        "help": "a transformers detector by name or folder, such as facebook/detr-resnet-50, or maskrcnn",
+    },
+    "--min-score": {
+        "metavar": "S",
+        "type": float,
+        "help": "drop detections below it (default: 0.5 for a detector, else 0)",
+    },
+    "--format": {"choices": ["safetensors", "onnx", "pt2"], "help": "default: safetensors"},
+    "--known": {"metavar": "CLASSES", "help": "voc, coco, names joined by commas, or a file of names"},
+    "--masks-from": {
+        "metavar": "M",
+        "help": "the method that turns boxes into masks first (default: grabcut+), or none",
+    },
+    "--method?": {
+        "choices": ["anneal", "threshold", "paste"],
+        "help": "the search (default), or one of the two baselines",
+    },
+    "--config?": {"metavar": "NAME_OR_FILE", "help": "the settings, such as default or paper"},
+    "--animate": {"metavar": "IMAGE", "help": "also write search.gif, the search for the image of this name"},
     "--json": {"action": "store_true", "help": "print JSON"},
 }
 
 _SELECT, _COMPUTE = "--split --images", "--device --devices --seed"
+_DETECT = "--detections --detector --min-score"
 COMMANDS = {
     "demo": ("run the whole pipeline on a few bundled photos", "--out? --device --devices --seed"),
     "check": ("list a data set's classes, counts and problems", f"DATA {_SELECT}"),
     "label": (
         "turn boxes into masks",
-        f"DATA --out --method --model --proposals --leaves --boundaries --plain {_SELECT} {_COMPUTE}",
+        f"DATA --out --method --model --proposals --leaves --boundaries --plain --sample {_DETECT} {_SELECT} {_COMPUTE}",
     ),
     "train": (
         "train a model; any setting of the recipe is an option too, such as --trainer.max_steps 100",
         "DATA... --out --config --labels --rounds --wandb --val-split --val-data --init --true-masks --unannotated "
         f"{_SELECT} {_COMPUTE}",
     ),
-    "predict": ("write a trained model's masks", f"MODEL INPUT --out --crf {_SELECT} {_COMPUTE}"),
-    "evaluate": ("score a label folder against true masks", f"DIR DATA --json {_SELECT}"),
+    "predict": (
+        "write a trained model's masks",
+        f"MODEL INPUT --out {_DETECT} --crf --flip --scales --tile {_SELECT} {_COMPUTE}",
+    ),
+    "panoptic": (
+        "divide images into known objects and unknown segments; any setting is an option too, such as --search.steps 9000",
+        f"INPUT --out {_DETECT} --known --masks-from --model --method? --config? --animate {_SELECT} {_COMPUTE}",
+    ),
+    "export": ("write a model that needs no training code", "MODEL --out --format"),
+    "evaluate": ("score a label folder against true masks", f"DIR DATA --known --json {_SELECT}"),
     "report": ("write an HTML page for a label folder or a run", "DIR --out?? --pictures --images"),
     "convert": ("write a label folder as a data set for other tools", "DIR --to --out --polygons --images"),
-    "download": ("cache the weights that a recipe or a method needs", "--config --method --model"),
+    "download": (
+        "cache the weights that a recipe, a method or a detector needs",
+        "--config --method --model --detector",
+    ),
 }

@@ -16,12 +16,8 @@ from typing import Any, NoReturn
 import boxseg
 from boxseg.cli.commands import COMMANDS, OPTIONS
 
-_TOP_LEVEL_SETTINGS = (
-    "--task",
-    "--plain",
-    "--boundaries",
-    "--warm_start",
-)  # the recipe's keys with no dot or option
+_UNDOTTED_SETTINGS = {"train": ("--task", "--plain", "--boundaries", "--warm_start"), "panoptic": ("--threshold",)}
+"""The commands that take any setting as an option, and their settings that have no dot and no option of their own."""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -43,7 +39,11 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
     parser, words, rest, settings = _parser(), iter(argv), [], {}
     for word in words:
         key, equals, value = word.partition("=")
-        if argv[0] == "train" and key.startswith("--") and ("." in key or key in _TOP_LEVEL_SETTINGS):
+        if (
+            argv[0] in _UNDOTTED_SETTINGS
+            and key.startswith("--")
+            and ("." in key or key in _UNDOTTED_SETTINGS[argv[0]])
+        ):
             settings[key[2:]] = value if equals else next(words, None) or parser.error(f"{key} needs a value")
         else:
             rest.append(word)

@@ -17,6 +17,10 @@ MARKER = ".boxseg"
 """The file that says which kind of output a folder holds."""
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "boxseg"
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > limits.ANNOTATION_BYTES:
@@ -58,6 +62,15 @@ def read_yaml(path: Path) -> Any:
         raise BoxsegError(f"{path}: not valid YAML in UTF-8: {error}") from error
 
 
+def require_version(path: Path, record: Any, newest: int, what: str) -> dict[str, Any]:
+    """`record`, if it is one of ours in a format that this release reads."""
+    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
+        raise BoxsegError(f"{path}: not {what}")
+    if record["format_version"] > newest:
+        raise BoxsegError(f"{path}: has format version {record['format_version']}; upgrade boxseg to read it")
+    return record
+
+
 def digest(*parts: Any) -> str:
     """A fingerprint of values that JSON can hold."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
@@ -80,9 +93,13 @@ def atomic(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+        temporary.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:

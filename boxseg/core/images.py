@@ -131,3 +131,12 @@ def resize_image(image: NDArray[T], shape: tuple[int, int]) -> NDArray[T]:
     if reduced != image.shape[1::-1]:
         out = cv2.resize(out, reduced, interpolation=cv2.INTER_AREA)
     return np.asarray(out if reduced == (width, height) else cv2.resize(out, (width, height)))
+
+
+def resize_indices(indices: NDArray[T], shape: tuple[int, ...]) -> NDArray[T]:
+    """A map of indices at `shape` (height, width), each pixel taken from the nearest one."""
+    import cv2
+
+    if indices.shape == shape[:2]:
+        return indices
+    return np.asarray(cv2.resize(indices, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST_EXACT))  # type: ignore[call-overload,unused-ignore]

@@ -6,11 +6,16 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import read_json
+from boxseg.core.files import read_json, require_version
 from boxseg.core.images import read_shapes
-from boxseg.core.masks import BoxMask, ClassImage, Window, decode, read_class_image
-from boxseg.core.records import Box, ClassMap, Sample
+from boxseg.core.masks import BoxMask, ClassImage, read_class_image
+from boxseg.core.partition import Segments, read_segments
+from boxseg.core.records import Box, ClassMap, Id, Sample
+from boxseg.core.run_lengths import decode_runs
+from boxseg.core.windows import Window
 
 FORMAT_VERSION = 1
 
@@ -19,16 +24,19 @@ def semantic_path(folder: Path, name: str) -> Path:
     return folder / "semantic" / f"{name}.png"
 
 
+def panoptic_path(folder: Path, name: str) -> Path:
+    return folder / "panoptic" / f"{name}.png"
+
+
+def overlay_path(folder: Path, name: str) -> Path:
+    return folder / "overlays" / f"{name}.jpg"
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / "manifest.json"
     if not path.is_file():
         raise BoxsegError(f"{folder}: not a label folder: it has no manifest.json")
-    manifest = read_json(path)
-    if not isinstance(manifest, dict) or not isinstance(manifest.get("format_version"), int):
-        raise BoxsegError(f"{path}: not the manifest of a boxseg label folder")
-    if manifest["format_version"] > FORMAT_VERSION:
-        raise BoxsegError(f"{path}: has format version {manifest['format_version']}; upgrade boxseg to read it")
-    return manifest
+    return require_version(path, read_json(path), FORMAT_VERSION, "the manifest of a boxseg label folder")
 
 
 class LabelFolder:
@@ -52,7 +60,7 @@ class LabelFolder:
         labels = {id: index for index, id in enumerate(self.classes.ids, 1)}
         boxes = defaultdict(list)
         sizes = {image["id"]: (image["width"], image["height"]) for image in coco["images"]}
-        for row in coco["annotations"]:
+        for row in (row for row in coco["annotations"] if not row.get("rejected")):
             (x, y, w, h), (width, height) = row["bbox"], sizes[row["image_id"]]
             corners = max(x, 0), max(y, 0), min(round(x + w, 6), width), min(round(y + h, 6), height)
             boxes[row["image_id"]].append(
@@ -123,12 +131,37 @@ class LabelFolder:
     def semantic(self, sample: Sample) -> ClassImage:
         return read_class_image(semantic_path(self.path, sample.name), sample.shape, self.classes)
 
+    @property
+    def is_panoptic(self) -> bool:
+        return bool(self.manifest["method"] == "panoptic")
+
+    @cached_property
+    def _known_segments(self) -> dict[Id, dict[int, tuple[int, float]]]:
+        labels, path = {id: index for index, id in enumerate(self.classes.ids, 1)}, self.path / "panoptic.json"
+        try:
+            return {
+                row["image_id"]: {
+                    each["id"]: (labels[each["category_id"]], each.get("score", 1.0))
+                    for each in row["segments_info"]
+                    if each["category_id"] in labels
+                }
+                for row in read_json(path)["annotations"]
+            }
+        except (KeyError, TypeError) as error:
+            raise BoxsegError(f"{path}: is damaged: {error!r}") from error
+
+    def partition(self, sample: Sample) -> tuple[Segments, dict[int, tuple[int, float]]]:
+        """The (H, W) segment ids, and the class index and the score of those that are known."""
+        return read_segments(panoptic_path(self.path, sample.name), sample.shape), self._known_segments[sample.id]
+
     @staticmethod
     def mask(sample: Sample, box: Box) -> BoxMask:
-        window, row = Window.of(box.corners, sample.shape), box.truth
+        """Its window is the box's, unless the mask reaches further, as a panoptic segment may."""
+        row, keys = box.truth, ("segmentation", "ignore_mask", "whole_mask")
+        runs = {key: decode_runs(row.get(key), sample.shape) for key in keys if key in row or key == keys[0]}
+        window = Window.of(box.corners, sample.shape).joined(runs[keys[0]].extent)
         foreground, unsure, guess = (
-            decode(row[key], sample.shape)[window.slices].copy() if key in row else None
-            for key in ("segmentation", "ignore_mask", "whole_mask")
+            np.ascontiguousarray(runs[key].mask(window)) if key in runs else None for key in keys
         )
         assert foreground is not None
         return BoxMask(window, foreground, unsure, row.get("quality"), guess)

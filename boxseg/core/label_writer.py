@@ -10,14 +10,19 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import atomic, digest, file_digest, read_json, write_json
-from boxseg.core.label_folder import FORMAT_VERSION, read_manifest, semantic_path
-from boxseg.core.masks import BoxMask, ClassImage, encode, read_class_image, write_class_image
-from boxseg.core.records import ClassMap, Dataset, Problem, Sample
+from boxseg.core.label_folder import FORMAT_VERSION, overlay_path, panoptic_path, read_manifest, semantic_path
+from boxseg.core.masks import BoxMask, ClassImage, read_class_image, write_class_image
+from boxseg.core.partition import Partition, segment_ids, write_segments
+from boxseg.core.records import Box, ClassMap, Dataset, Pixels, Problem, Sample, unused_id
+from boxseg.core.run_lengths import encode
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,18 @@ class Provenance:
     weights: str | None
 
 
+@dataclass(frozen=True)
+class Result:
+    """What is made for one image."""
+
+    semantic: ClassImage
+    masks: Sequence[BoxMask] = ()
+    """One for each of its objects."""
+    partition: Partition | None = None
+    overlay: Pixels | None = None
+    """A picture of the partition."""
+
+
 def coco_image(sample: Sample, file_name: str) -> dict[str, Any]:
     return {"id": sample.id, "file_name": file_name, "height": sample.shape[0], "width": sample.shape[1]}
 
@@ -39,10 +56,13 @@ def coco_categories(classes: ClassMap) -> list[dict[str, Any]]:
 
 
 def write_coco(
-    path: Path, images: Iterable[dict[str, Any]], annotations: Iterable[dict[str, Any]], classes: ClassMap
+    path: Path,
+    images: Iterable[dict[str, Any]],
+    annotations: Iterable[dict[str, Any]],
+    categories: list[dict[str, Any]],
 ) -> None:
     """A COCO file, written row by row so that its size does not count against memory."""
-    sections = {"images": images, "annotations": annotations, "categories": coco_categories(classes)}
+    sections = {"images": images, "annotations": annotations, "categories": categories}
     with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         file.write('{"info": {"description": "Masks made by boxseg"}, "licenses": []')
         for key, rows in sections.items():
@@ -55,8 +75,9 @@ def write_coco(
 class LabelWriter:
     """`begin`, then `store` for each image that `has` not been done, from any thread, then `finish`."""
 
-    def __init__(self, path: Path, dataset: Dataset, provenance: Provenance) -> None:
-        self.path, self.dataset = path, dataset
+    def __init__(self, path: Path, dataset: Dataset, provenance: Provenance, detecting: bool = False) -> None:
+        """If `detecting`, boxes are found during the job, and stored with each image's result."""
+        self.path, self.dataset, self.detecting = path, dataset, detecting
         self._recipe = json.loads(json.dumps({**asdict(provenance), "split": dataset.split}))
 
     def begin(self) -> None:
@@ -83,7 +104,9 @@ class LabelWriter:
         except OSError as error:
             raise ImageError(f"{sample.path}: cannot read {error.filename}: {error.strerror}") from error
         boxes = [(box.corners, box.label, box.crowd) for box in sample.boxes]
-        return digest(files, boxes, sample.upright, self.dataset.classes.ignore_index)
+        detected = [(box.score, box.mask) for box in sample.boxes if box.score is not None or box.mask]
+        more = [self.dataset.classes.names] if self.detecting else [detected] if detected else []
+        return digest(files, boxes, sample.upright, self.dataset.classes.ignore_index, *more)
 
     def has(self, sample: Sample, fingerprint: str) -> bool:
         """A class map that a person has corrected counts as done."""
@@ -91,8 +114,10 @@ class LabelWriter:
             part, png = read_json(self._part(sample.name)), semantic_path(self.path, sample.name)
             if part["png"] != file_digest(png):
                 read_class_image(png, sample.shape, self.dataset.classes)
+            if "segments" in part and part["panoptic"] != file_digest(panoptic_path(self.path, sample.name)):
+                return False
             return bool(part["fingerprint"] == fingerprint)
-        except (BoxsegError, OSError):
+        except (BoxsegError, KeyError, OSError, TypeError):
             return False
 
     def _discard(self, part: Path) -> None:
@@ -108,15 +133,16 @@ class LabelWriter:
                     logging.getLogger("boxseg").warning(
                         "%s had been changed and is out of date; it is kept as %s", png, aside
                     )
-                png.unlink(missing_ok=True)
+                for path in (semantic_path, panoptic_path, overlay_path)[: 3 if "segments" in stored else 1]:
+                    path(self.path, stored["name"]).unlink(missing_ok=True)
         part.unlink(missing_ok=True)
 
-    def store(self, sample: Sample, fingerprint: str, semantic: ClassImage, masks: Sequence[BoxMask]) -> None:
+    def store(self, sample: Sample, fingerprint: str, result: Result) -> None:
         self._discard(self._part(sample.name))
         png = semantic_path(self.path, sample.name)
-        write_class_image(png, semantic)
+        write_class_image(png, result.semantic)
         rows = []
-        for mask in masks:
+        for mask in result.masks:
             row: dict[str, Any] = {
                 "area": int(mask.foreground.sum()),
                 "segmentation": encode(mask.foreground, mask.window, sample.shape),
@@ -126,7 +152,17 @@ class LabelWriter:
                 if extra is not None:
                     row[key] = encode(extra, mask.window, sample.shape)
             rows.append(row)
-        part = {"name": sample.name, "fingerprint": fingerprint, "png": file_digest(png), "masks": rows}
+        part: dict[str, Any] = {"name": sample.name, "fingerprint": fingerprint, "png": file_digest(png), "masks": rows}
+        if partition := result.partition:
+            ids = segment_ids(len(partition.detections))
+            write_segments(path := panoptic_path(self.path, sample.name), ids[partition.segments])
+            columns = ids.tolist(), partition.detections.tolist(), partition.areas, partition.windows
+            part |= {"panoptic": file_digest(path), "segments": list(zip(*columns, strict=True))}
+        if result.overlay is not None:
+            with atomic(overlay_path(self.path, sample.name)) as temporary:
+                Image.fromarray(result.overlay).save(temporary, "JPEG", quality=88)
+        if self.detecting:
+            part["boxes"] = [(box.corners, box.label, box.score) for box in sample.boxes]
         write_json(self._part(sample.name), part)
 
     def finish(self, failures: dict[str, Problem]) -> None:
@@ -135,8 +171,13 @@ class LabelWriter:
         for part in self._stale_parts(samples):
             self._discard(part)
         fingerprints: list[str] = []
-        annotations = (row for sample in samples for row in self._annotations(sample, fingerprints))
-        write_coco(self.path / "instances.json", map(self._image, samples), annotations, self.dataset.classes)
+        ids = count(1)
+        annotations = (row for sample in samples for row in self._annotations(sample, fingerprints, ids))
+        write_coco(
+            self.path / "instances.json", map(self._image, samples), annotations, coco_categories(self.dataset.classes)
+        )
+        if self._recipe["method"] == "panoptic":
+            self._write_panoptic(samples)
         problems = [*self.dataset.problems, *failures.values()]
         self._write_manifest(
             complete=True,
@@ -153,11 +194,38 @@ class LabelWriter:
             {"split": sample.split} if sample.split else {}
         )
 
-    def _annotations(self, sample: Sample, fingerprints: list[str]) -> Iterator[dict[str, Any]]:
+    @staticmethod
+    def _boxes(sample: Sample, part: dict[str, Any], ids: Iterator[int]) -> Sequence[Box]:
+        """Those that were detected during the job are numbered by `ids`."""
+        return [
+            Box(tuple(c), label, next(ids), score=score) for c, label, score in part.get("boxes", [])
+        ] or sample.boxes
+
+    def _write_panoptic(self, samples: Sequence[Sample]) -> None:
+        classes, ids = self.dataset.classes, count(1)
+        unknown = unused_id([*classes.ids, *self.dataset.other_ids])
+        name = "__unknown__" if classes.index("unknown") > 0 else "unknown"
+
+        def annotation(sample: Sample) -> dict[str, Any]:
+            part = read_json(self._part(sample.name))
+            boxes, segments = self._boxes(sample, part, ids), []
+            for id, detection, area, (x0, y0, x1, y1) in part["segments"]:
+                row = {"id": id, "category_id": unknown, "iscrowd": 0, "area": area, "bbox": [x0, y0, x1 - x0, y1 - y0]}
+                if detection >= 0:
+                    box = boxes[detection]
+                    row |= {"category_id": classes.ids[box.label - 1], "annotation_id": box.id}
+                    row |= {} if box.score is None else {"score": box.score}
+                segments.append(row)
+            return {"image_id": sample.id, "file_name": f"{sample.name}.png", "segments_info": segments}
+
+        categories = [row | {"isthing": 1} for row in (*coco_categories(classes), {"id": unknown, "name": name})]
+        write_coco(self.path / "panoptic.json", map(self._image, samples), map(annotation, samples), categories)
+
+    def _annotations(self, sample: Sample, fingerprints: list[str], ids: Iterator[int]) -> Iterator[dict[str, Any]]:
         part = read_json(self._part(sample.name))
         fingerprints.append(part["fingerprint"])
         masks = iter(part["masks"])
-        for box in sample.boxes:
+        for box in self._boxes(sample, part, ids):
             row: dict[str, Any] = {
                 "id": box.id,
                 "image_id": sample.id,
@@ -170,6 +238,8 @@ class LabelWriter:
                 row |= {"area": box.area, "segmentation": box.truth or [[x0, y0, x1, y0, x1, y1, x0, y1]]}
             else:
                 row |= next(masks)
+                if "segments" in part and not row["area"]:
+                    row["rejected"] = True
             if box.score is not None:
                 row["score"] = box.score
             if box.difficult:

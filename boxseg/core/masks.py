@@ -1,66 +1,22 @@
-"""Masks of single objects, their run-length codes, and class maps made from them."""
+"""Masks of single objects, and class maps made from them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pycocotools import mask as coco_mask
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import atomic
 from boxseg.core.images import open_image
 from boxseg.core.records import Boxes, ClassMap, Sample
+from boxseg.core.windows import Mask, Window
 
-Mask = NDArray[np.bool_]
 ClassImage = NDArray[Any]
 """(H, W) class indices in the `ClassMap`'s dtype."""
-Rle = dict[str, Any]
-
-
-class Window(NamedTuple):
-    """A rectangle of whole pixels, far edge exclusive."""
-
-    x0: int
-    y0: int
-    x1: int
-    y1: int
-
-    @classmethod
-    def of(cls, corners: Sequence[float] | Boxes, shape: tuple[int, ...]) -> "Window":
-        """The pixels whose centres lie in a box; at least one."""
-        x0, y0, x1, y1 = (math.ceil(value - 0.5) for value in corners)
-        if x1 <= x0:
-            x0 = min(int((corners[0] + corners[2]) / 2), shape[1] - 1)
-        if y1 <= y0:
-            y0 = min(int((corners[1] + corners[3]) / 2), shape[0] - 1)
-        return cls(x0, y0, max(x1, x0 + 1), max(y1, y0 + 1))
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.y1 - self.y0, self.x1 - self.x0
-
-    @property
-    def slices(self) -> tuple[slice, slice]:
-        return slice(self.y0, self.y1), slice(self.x0, self.x1)
-
-    def grown(self, share: float, shape: tuple[int, ...]) -> "Window":
-        """With `share` of its size added on each side, as far as the image goes."""
-        dy, dx = (math.ceil(share * side) for side in self.shape)
-        return Window(
-            max(0, self.x0 - dx),
-            max(0, self.y0 - dy),
-            min(shape[1], self.x1 + dx),
-            min(shape[0], self.y1 + dy),
-        )
-
-    def within(self, outer: "Window") -> "Window":
-        """The same pixels, counted from the corner of `outer`."""
-        return Window(self.x0 - outer.x0, self.y0 - outer.y0, self.x1 - outer.x0, self.y1 - outer.y0)
 
 
 @dataclass(frozen=True)
@@ -95,40 +51,6 @@ def box_ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
     areas = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
     return np.asarray(shared / np.maximum(areas - shared, 1e-12))
-
-
-def encode(mask: Mask, window: Window, shape: tuple[int, int]) -> Rle:
-    """COCO's run-length code of a window's mask, in time that follows the window's size."""
-    height, width = shape
-    framed = np.zeros((mask.shape[1], mask.shape[0] + 2), bool)
-    framed[:, 1:-1] = mask.T
-    columns, rows = np.divmod(np.flatnonzero(framed[:, 1:] != framed[:, :-1]), mask.shape[0] + 1)
-    changes, repeats = np.unique((columns + window.x0) * height + rows + window.y0, return_counts=True)
-    changes = changes[(repeats == 1) & (changes < height * width)]  # a run may go on in the next column
-    return _compressed({"size": shape, "counts": np.diff(changes, prepend=0, append=height * width)}, shape)
-
-
-def _compressed(runs: Rle, shape: tuple[int, int]) -> Rle:
-    return {"size": list(shape), "counts": coco_mask.frPyObjects(runs, *shape)["counts"].decode()}
-
-
-def decode(segmentation: Any, shape: tuple[int, int]) -> Mask:
-    """A COCO segmentation (polygons, or a run-length code in either form) as an (H, W) mask."""
-    try:
-        if isinstance(segmentation, list):
-            polygons = [polygon for polygon in segmentation if len(polygon) >= 6]
-            if not polygons:
-                return np.zeros(shape, bool)
-            segmentation = coco_mask.merge(coco_mask.frPyObjects(polygons, *shape))
-        elif tuple(segmentation["size"]) != shape:
-            raise ValueError(f"its size is {segmentation['size']} and the image's {list(shape)}")
-        elif isinstance(segmentation["counts"], list):
-            if sum(segmentation["counts"]) != shape[0] * shape[1]:
-                raise ValueError("its runs do not add up to the image's size")
-            segmentation = _compressed(segmentation, shape)
-        return np.asarray(coco_mask.decode(segmentation)).view(bool)
-    except (KeyError, OverflowError, TypeError, ValueError) as error:
-        raise BoxsegError(f"a segmentation cannot be decoded: {error}") from error
 
 
 def compose(sample: Sample, masks: Sequence[BoxMask], classes: ClassMap) -> ClassImage:

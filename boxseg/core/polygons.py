@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from boxseg.core.masks import Mask, Window
+from boxseg.core.windows import Mask, Window
 
 Polygon = NDArray[np.float64]
 """(N, 2) of x and y, where a pixel's centre is at one half."""

@@ -1,9 +1,11 @@
 """The settings of a training run. A recipe is a YAML file with these keys."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from boxseg.core.errors import BoxsegError
+from boxseg.core.sizes import scaled, shrunk
 
 
 def _require_positive(section: str, settings: object, *names: str) -> None:
@@ -28,7 +30,7 @@ class NetworkSettings:
     frozen: tuple[str, ...] = ()
     """Names of the encoder's parts that are not trained."""
     image_size: int = 512
-    """Pixels. An image with a longer side is shrunk to this for the network."""
+    """Pixels. An image with a longer side is shrunk to this for the network. For instances, the crop's side."""
     square: bool = False
     """Stretch every image to `image_size` by `image_size` instead."""
 
@@ -37,15 +39,10 @@ class NetworkSettings:
         if min(self.scales, default=0) <= 0 or min(self.rates, default=0) <= 0 or not 0 <= self.dropout < 1:
             raise BoxsegError("model.scales and model.rates need values above 0, and model.dropout a share below 1")
 
-    def input_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
-        """The height and width at which the network sees an image."""
-        return (self.image_size, self.image_size) if self.square else shrunk(shape, self.image_size)
-
-
-def shrunk(shape: tuple[int, ...], longest: int) -> tuple[int, int]:
-    """Height and width, reduced in proportion until neither is above `longest`."""
-    scale = min(1.0, longest / max(shape[:2]))
-    return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
+    def input_shape(self, shape: Sequence[int], scale: float = 1.0) -> tuple[int, int]:
+        """The height and width at which the network sees an image, zoomed by `scale`."""
+        height, width = (self.image_size, self.image_size) if self.square else shrunk(shape, self.image_size)
+        return scaled(height, scale), scaled(width, scale)
 
 
 @dataclass(frozen=True)
@@ -58,6 +55,10 @@ class DataSettings:
     """Range of the random zoom before cropping."""
     colour_jitter: float = 0.2
     flip: bool = True
+    box_jitter: float = 0.05
+    """For instances: the standard deviation of each side's shift, as a share of the box."""
+    views: int | None = None
+    """For instances: each object is shown in this many fixed ways, so a frozen encoder's features can be reused."""
     balance: float = 0.0
     """A class's pixels weigh its share of all pixels, as the boxes suggest it, to the power of minus this."""
     epochs: float = 20
@@ -76,7 +77,7 @@ class DataSettings:
     """Loader processes for each device; by default none on the CPU, and the free cores for a GPU."""
 
     def __post_init__(self) -> None:
-        _require_positive("data.", self, "batch_size", "crop_size", "epochs", "validations")
+        _require_positive("data.", self, "batch_size", "crop_size", "epochs", "validations", "views")
         if (self.workers or 0) < 0 or not 0 < self.scale[0] <= self.scale[1]:
             raise BoxsegError("data.workers must be 0 or more, and data.scale a range above 0")
         if not 0 <= self.holdout < 1:
@@ -125,6 +126,14 @@ class PredictSettings:
     crf: bool = False
     flip: bool = False
     """Average with the prediction for the mirrored image."""
+    scales: tuple[float, ...] = (1.0,)
+    """Average over these multiples of the size at which the network was trained to see an image."""
+    tile: int = 1024
+    """Pixels. A view with a longer side goes through the network in overlapping tiles."""
+
+    def __post_init__(self) -> None:
+        if not all(0 < scale <= 32 for scale in self.scales or [0]) or self.tile < 64:
+            raise BoxsegError("the scales for prediction must be above 0 and at most 32, and a tile at least 64 pixels")
 
 
 @dataclass(frozen=True)
@@ -140,6 +149,8 @@ class CleanUpSettings:
     """A pixel can only have the class of a box that it lies in."""
     first_labels: float = 0.0
     """Nats in favour of a box's first labels, for each unit by which the log-odds of their `quality` exceed 1."""
+    second_opinion: float = 0.0
+    """With SAM's labels: the share of the pixels that GrabCut+ alone gives to an object that train as that object."""
 
 
 @dataclass(frozen=True)
@@ -154,7 +165,7 @@ class WandbSettings:
 
 @dataclass(frozen=True)
 class Recipe:
-    task: Literal["semantic", "boundary"] = "semantic"
+    task: Literal["semantic", "instance", "boundary"] = "semantic"
     labels: str = "grabcut+"
     """A method, a label folder or `ground-truth`."""
     plain: bool = False
@@ -178,5 +189,9 @@ class Recipe:
 
     def __post_init__(self) -> None:
         _require_positive("", self, "rounds")
-        if self.data.crop_size is None and not (self.model.square and self.task == "semantic"):
+        if (
+            self.data.crop_size is None
+            and self.task != "instance"
+            and not (self.model.square and self.task == "semantic")
+        ):
             raise BoxsegError("the setting data.crop_size may be null only with model.square")

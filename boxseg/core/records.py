@@ -4,7 +4,9 @@ A box is float `x0, y0, x1, y1` in pixels, 0-based, with the far edge exclusive.
 """
 
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,6 +21,15 @@ Boxes = NDArray[np.float64]
 """(N, 4) corners."""
 Pixels = NDArray[np.uint8]
 """(H, W, 3) RGB."""
+
+
+def fit_box(corners: Sequence[float], shape: Sequence[int]) -> tuple[Corners, str | None]:
+    """A box with its corners in order and inside the image, and the reason if that leaves nothing of it."""
+    (xa, ya, xb, yb), height, width = corners, float(shape[0]), float(shape[1])
+    x0, y0, x1, y1 = max(min(xa, xb), 0.0), max(min(ya, yb), 0.0), min(max(xa, xb), width), min(max(ya, yb), height)
+    if x1 > x0 and y1 > y0:
+        return (x0, y0, x1, y1), None
+    return (x0, y0, x1, y1), "has no area" if xa == xb or ya == yb else f"lies outside the {shape[1]}×{shape[0]} image"
 
 
 def class_key(name: str) -> str:
@@ -39,6 +50,11 @@ _VOC_SPELLING = {
 def _meaning(name: str) -> str:
     """What one class has in common across data sets, COCO's and VOC's spellings included."""
     return _VOC_SPELLING.get(class_key(name), class_key(name))
+
+
+def unused_id(ids: Iterable[Id]) -> int:
+    """A number above all of `ids`."""
+    return 1 + max((int(id) for id in ids if str(id).isdecimal()), default=0)
 
 
 @dataclass(frozen=True)
@@ -69,6 +85,22 @@ class ClassMap:
     def titles(self) -> tuple[str, ...]:
         """A name for each index; background steps aside for a class of that name."""
         return ("__background__" if "background" in self.names else "background", *self.names)
+
+    @property
+    def in_words(self) -> str:
+        return ", ".join(self.names[:5]) + (f" and {len(self.names) - 5} more classes" if len(self.names) > 5 else "")
+
+    def index(self, name: str) -> int:
+        """That of the class of this name, in any spelling; −1 if there is none."""
+        return int(ClassMap.numbered((name,)).indices_in(self)[1])
+
+    def narrowed(self, wanted: "ClassMap", reserved: Sequence[Id] = ()) -> "ClassMap":
+        """Those of these classes that are `wanted`, then the wanted ones that these lack, with unused ids."""
+        kept, lacking = self.indices_in(wanted)[1 : len(self)] > 0, wanted.indices_in(self)[1 : len(wanted)] < 0
+        added, first = tuple(compress(wanted.names, lacking)), unused_id([*self.ids, *reserved])
+        return ClassMap(
+            (*compress(self.names, kept), *added), (*compress(self.ids, kept), *range(first, first + len(added)))
+        )
 
     def union(self, other: "ClassMap") -> "ClassMap":
         """These classes, then those that only `other` has."""
@@ -101,6 +133,8 @@ class Box:
     """COCO's `x, y, w, h` exactly as read, where the format has it."""
     truth: Any = None
     """For scoring only: a COCO segmentation, or the object's value in `Sample.object_mask`."""
+    mask: Any = None
+    """A detector's own mask, as a COCO segmentation."""
 
     @property
     def area(self) -> float:
@@ -132,6 +166,8 @@ class Sample:
     object_mask: Path | None = None
     split: str | None = None
     """The data set's split that it is in, if that is known."""
+    panoptic: bool = False
+    """Whether `object_mask` is a COCO panoptic PNG: it has segments for all else too, and 0 is void."""
 
     @property
     def objects(self) -> list[Box]:
@@ -176,6 +212,27 @@ class Dataset:
     problems: tuple[Problem, ...] = ()
     searched: str = ""
     """Where labels were looked for."""
+    has_ids: bool = False
+    """Whether the images' ids are the data set's own, and not their positions."""
+    other_ids: tuple[Id, ...] = ()
+    """Of the input's categories that are not among `classes`: stuff, and those that were left out."""
+
+    def keeping(self, wanted: Callable[[Box], bool]) -> "Dataset":
+        return replace(self, samples=tuple(replace(s, boxes=tuple(filter(wanted, s.boxes))) for s in self.samples))
+
+    def with_classes(self, classes: ClassMap) -> "Dataset":
+        """Only the boxes of `classes`, matched by name."""
+        if classes == self.classes:
+            return self
+        table = self.classes.indices_in(classes).tolist()
+        samples = tuple(
+            replace(
+                sample,
+                boxes=tuple(replace(box, label=table[box.label]) for box in sample.boxes if table[box.label] > 0),
+            )
+            for sample in self.samples
+        )
+        return replace(self, classes=classes, samples=samples, other_ids=(*self.other_ids, *self.classes.ids))
 
     def require_boxes(self) -> None:
         if not any(sample.objects for sample in self.samples):

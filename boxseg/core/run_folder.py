@@ -11,8 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import read_json, write_json
+from boxseg.core.files import read_json, require_version, write_json
 
 FORMAT_VERSION = 1
 
@@ -28,12 +27,7 @@ class RunFolder:
         return self.path / f"round-{number}"
 
     def read(self) -> dict[str, Any]:
-        state = read_json(self._file)
-        if not isinstance(state, dict) or not isinstance(state.get("format_version"), int):
-            raise BoxsegError(f"{self._file}: not the record of a boxseg run")
-        if state["format_version"] > FORMAT_VERSION:
-            raise BoxsegError(f"{self._file}: has format version {state['format_version']}; upgrade boxseg to read it")
-        return state
+        return require_version(self._file, read_json(self._file), FORMAT_VERSION, "the record of a boxseg run")
 
     def update(self, **changes: Any) -> dict[str, Any]:
         state = (self.read() if self.exists() else {"format_version": FORMAT_VERSION}) | changes

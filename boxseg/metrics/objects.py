@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxseg.core.masks import BoxMask, Mask, box_ious
+from boxseg.core.masks import BoxMask, box_ious
 from boxseg.core.records import Boxes
+from boxseg.core.windows import Mask
 
 
 class ObjectScore(NamedTuple):

@@ -7,8 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from boxseg.core.images import resize_image
-from boxseg.core.recipe import CrfSettings, shrunk
+from boxseg.core.recipe import CrfSettings
 from boxseg.core.records import Pixels
+from boxseg.core.sizes import shrunk
 
 _VALUES_AT_ONCE = 1 << 25
 _MARGIN = 2.0  # nats; a class that is further behind everywhere is dropped, as it would hardly ever gain a pixel

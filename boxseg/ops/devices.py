@@ -1,15 +1,19 @@
 """Choosing the torch device."""
 
+import logging
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import TypeVar
 
 import torch
 
 from boxseg.core.errors import BoxsegError
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _GPU_TURNS = threading.BoundedSemaphore(2)  # one thread queues work while another waits for its results
 
 
@@ -43,3 +47,29 @@ def turn_on(device: torch.device) -> Iterator[None]:
             yield
         except torch.OutOfMemoryError as error:
             raise BoxsegError(f"{device} ran out of memory; free some, or use --device cpu") from error
+
+
+class Batches:
+    """Runs work on a device in batches. When a GPU runs out of memory, the batch is halved for the rest of the job."""
+
+    def __init__(self, device: torch.device, cpu: int, gpu: int) -> None:
+        self.device, self.size = device, gpu if device.type == "cuda" else cpu
+
+    def map(self, work: Callable[[Sequence[Item], int], Sequence[Result]], items: Sequence[Item]) -> Iterator[Result]:
+        """`work` gets the batch size and at most so many items, and gives a result for each."""
+        done = 0
+        while done < len(items):
+            size = self.size
+            with turn_on(self.device):
+                try:
+                    results = work(items[done : done + size], size)
+                except torch.OutOfMemoryError:
+                    if size == 1:
+                        raise
+                    self.size = min(self.size, size // 2)
+                    logging.getLogger("boxseg").warning(
+                        "%s ran out of memory; batches are now of %d", self.device, self.size
+                    )
+                    continue
+            done += size
+            yield from results

@@ -1,5 +1,6 @@
 """Region hierarchies from boundary maps, in the manner of ultrametric contour maps (Arbeláez et al., 2011)."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -84,7 +85,11 @@ class RegionGraph:
         )
         self.edges: Integers = np.stack(np.divmod(pairs, self.count))
         """(2, E) pairs of neighbouring leaves; `lengths` has the length of each one's contour."""
-        self.areas, self.boxes = np.bincount(flat), leaf_boxes(leaves)
+        self.areas = np.bincount(flat)
+
+    @cached_property
+    def boxes(self) -> Boxes:
+        return leaf_boxes(self.leaves)
 
     def strengths(self, boundary: NDArray[np.float32]) -> NDArray[np.float64]:
         """(E,) the mean boundary strength along each contour."""
@@ -103,16 +108,17 @@ class RegionTree:
 
     @classmethod
     def build(cls, graph: RegionGraph, boundary: NDArray[np.float32]) -> "RegionTree":
+        return cls.over(graph, graph.strengths(boundary))
+
+    @classmethod
+    def over(cls, graph: RegionGraph, strengths: NDArray[np.float64]) -> "RegionTree":
         """Merge across the weakest contour first; a joint contour's strength is its mean. O(E log E)."""
         if graph.count == 1:
             return cls(graph, higra.Tree([0]), np.zeros(1))
         adjacency = higra.UndirectedGraph(graph.count)
         adjacency.add_edges(*graph.edges)
         return cls(
-            graph,
-            *higra.binary_partition_tree_average_linkage(
-                adjacency, graph.strengths(boundary), graph.lengths.astype(float)
-            ),
+            graph, *higra.binary_partition_tree_average_linkage(adjacency, strengths, graph.lengths.astype(float))
         )
 
     def sums(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -127,7 +133,7 @@ class RegionTree:
         )
 
     @cached_property
-    def _spans(self) -> tuple[Integers, Integers]:
+    def spans(self) -> tuple[Integers, Integers]:
         """Each node's leaves are a run in depth-first order: its start and its length."""
         sizes, parents = self.sums(np.ones(self.graph.count, np.int64)), self.tree.parents()
         second = np.argsort(parents[:-1], kind="stable")[1::2]
@@ -137,9 +143,32 @@ class RegionTree:
 
     def members(self, nodes: Integers) -> NDArray[np.bool_]:
         """(K, L): the leaves of each of the nodes."""
-        starts, sizes = self._spans
+        starts, sizes = self.spans
         place = starts[: self.graph.count] - starts[nodes, None]
         return np.asarray((place >= 0) & (place < sizes[nodes, None]))
+
+    def level(self, threshold: float, most: int | None = None) -> Integers:
+        """(L,) each leaf's region, numbered from 0, once contours up to `threshold` are gone; at `most` so many."""
+        count, starts = self.graph.count, self.spans[0]
+        merged = max(
+            int(np.searchsorted(np.maximum.accumulate(self.altitudes[count:]), threshold, "right")),
+            count - (most or count),
+        )
+        # Nodes come in the order of their merging, so the regions are those whose parents come later.
+        nodes = np.flatnonzero(np.append(self.tree.parents()[:-1] >= count + merged, True)[: count + merged])
+        firsts = np.sort(starts[nodes])
+        return np.asarray(np.searchsorted(firsts, starts[:count], "right") - 1)
+
+    def renumbered(self, numbers: Integers) -> "RegionTree":
+        """The same tree, in which leaf k is called `numbers[k]`."""
+        graph, parents, back = copy(self.graph), self.tree.parents().copy(), numbers.argsort()
+        graph.leaves, graph.edges = numbers.astype(np.int32)[graph.leaves], numbers[graph.edges]
+        graph.areas = graph.areas[back]
+        graph.__dict__.pop("boxes", None)
+        parents[: graph.count] = parents[back]
+        tree = RegionTree(graph, higra.Tree(parents), self.altitudes)
+        tree.__dict__["spans"] = tuple(np.append(each[back], each[graph.count :]) for each in self.spans)
+        return tree
 
     def contour_map(self) -> NDArray[np.float32]:
         """The (2H+1, 2W+1) ultrametric contour map: thresholding it gives closed regions at every level."""

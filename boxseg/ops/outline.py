@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 
 from boxseg.core.images import resize_image
 from boxseg.core.jit import kernel
-from boxseg.core.masks import Mask, Window
 from boxseg.core.records import Pixels
+from boxseg.core.windows import Mask, Window
 
 _SHARP = 1.5  # pixels in a cell, below which interpolation is as good as any outline
 _REACH = 4  # pixels; the band round the outline is half as wide on each side

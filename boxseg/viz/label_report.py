@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxseg.core.images import read_image
-from boxseg.core.label_folder import LabelFolder
+from boxseg.core.images import read_image, resize_image
+from boxseg.core.label_folder import LabelFolder, overlay_path
 from boxseg.core.records import Box, Sample
+from boxseg.core.sizes import shrunk
 from boxseg.viz.overlay import class_overlay, object_overlay
 from boxseg.viz.page import embedded, write_page
 
-_OBJECT_SIZE, _IMAGE_SIZE = 168, 320  # pixels
+_OBJECT_SIZE, _IMAGE_SIZE, _PARTITION_SIZE = 168, 320, 480  # pixels
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
@@ -40,7 +41,8 @@ def _pictured(rows: list[_Row], count: int) -> list[int]:
 
 def write_label_report(folder: LabelFolder, path: Path, pictures: int, map: Mapper) -> None:
     samples = list(folder.samples.values())
-    if folder.has_instances:
+    instances = folder.has_instances and not folder.is_panoptic
+    if instances:
         rows = [
             _Row(sample, [box.label], box, box.truth.get("quality")) for sample in samples for box in sample.objects
         ]
@@ -57,6 +59,9 @@ def write_label_report(folder: LabelFolder, path: Path, pictures: int, map: Mapp
 
     def draw(name: str) -> dict[int, str]:
         sample = folder.samples[name]
+        if folder.is_panoptic:
+            overlay = read_image(overlay_path(folder.path, name))
+            return dict.fromkeys(wanted[name], embedded(resize_image(overlay, shrunk(overlay.shape, _PARTITION_SIZE))))
         image = read_image(sample.path, sample.upright)
         return {
             index: embedded(
@@ -86,7 +91,7 @@ def write_label_report(folder: LabelFolder, path: Path, pictures: int, map: Mapp
         "labels.html",
         title=title,
         manifest=folder.manifest,
-        instances=folder.has_instances,
+        instances=instances,
         classes=classes,
         data=data,
     )

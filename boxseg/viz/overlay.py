@@ -4,9 +4,10 @@ import cv2
 import numpy as np
 
 from boxseg.core.images import resize_image
-from boxseg.core.masks import PALETTE, BoxMask, ClassImage, Mask
-from boxseg.core.recipe import shrunk
+from boxseg.core.masks import PALETTE, BoxMask, ClassImage
 from boxseg.core.records import Boxes, Pixels
+from boxseg.core.sizes import shrunk
+from boxseg.core.windows import Mask
 
 FOREGROUND, UNSURE, BOX = (255, 0, 170), (255, 225, 120), (0, 230, 255)
 _COLOURS = np.minimum(255, PALETTE.astype(int) * 2).astype(np.uint8)

@@ -1,13 +1,16 @@
 """Loading a data set for a job, and telling the user what is in it."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from boxseg.core.class_lists import COCO, VOC
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike
-from boxseg.core.records import Dataset, Problem
+from boxseg.core.files import PathLike, digest, read_lines
+from boxseg.core.records import ClassMap, Dataset, Problem, Sample
 from boxseg.datamodules.formats.registry import scan
 
 log = logging.getLogger("boxseg")
@@ -26,6 +29,14 @@ def summarise(problems: Sequence[Problem]) -> str:
     return "\n".join(lines)
 
 
+def require_usable(dataset: Dataset) -> None:
+    """Raises one error that lists all that stops the work, or warns of the lesser problems."""
+    if any(problem.severity == "error" for problem in dataset.problems):
+        raise BoxsegError(f"{dataset.source} cannot be used as it is:\n{summarise(dataset.problems)}")
+    if dataset.problems:
+        log.warning(summarise(dataset.problems))
+
+
 def load_dataset(
     data: PathLike, split: str | None = None, images: PathLike | None = None, boxes: bool = True
 ) -> Dataset:
@@ -35,8 +46,6 @@ def load_dataset(
         samples = tuple(replace(sample, boxes=(), annotated=True) for sample in dataset.samples)
         problems = tuple(problem for problem in dataset.problems if problem.severity in ("error", "image skipped"))
         dataset = replace(dataset, samples=samples, problems=problems)
-    if any(problem.severity == "error" for problem in dataset.problems):
-        raise BoxsegError(f"{dataset.source} cannot be used as it is:\n{summarise(dataset.problems)}")
     count = f", {sum(len(sample.objects) for sample in dataset.samples)} boxes" if boxes else ""
     log.info(
         "%s (%s), %s: %d images%s",
@@ -46,6 +55,31 @@ def load_dataset(
         len(dataset.samples),
         count,
     )
-    if dataset.problems:
-        log.warning(summarise(dataset.problems))
+    require_usable(dataset)
     return dataset
+
+
+def seeded_choice(samples: Sequence[Sample], count: int, seed: int) -> set[str]:
+    """The names of `count` random samples. A higher count keeps those of a lower one."""
+    return set(sorted((sample.name for sample in samples), key=lambda name: digest(seed, name))[:count])
+
+
+def known_classes(choice: PathLike | Sequence[str] | None) -> ClassMap | None:
+    """What `--known` stands for: voc, coco, a file with a name on each line, or names."""
+    if choice is None:
+        return None
+    if isinstance(choice, str) and (listed := {"voc": VOC, "coco": COCO}.get(choice.lower())):
+        return listed
+    if isinstance(choice, str | os.PathLike):
+        is_file = os.path.isfile(choice) or os.fspath(choice).endswith(".txt")  # noqa: PTH113 - Path raises on overlong names
+        choice = read_lines(Path(choice)) if is_file else os.fspath(choice).split(",")
+    if not (names := tuple(dict.fromkeys(name.strip() for name in choice if name.strip()))):
+        raise BoxsegError("--known names no class")
+    return ClassMap.numbered(names)
+
+
+def find_sample(dataset: Dataset, name: str) -> Sample:
+    for sample in dataset.samples:
+        if name in (sample.name, sample.path.name, sample.path.stem, str(sample.path)):
+            return sample
+    raise BoxsegError(f"{dataset.source}: has no image {name}; the first one is {dataset.samples[0].name}")

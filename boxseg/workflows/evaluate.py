@@ -1,7 +1,7 @@
 """`boxseg evaluate`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,10 +13,14 @@ from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
 from boxseg.core.label_folder import LabelFolder
 from boxseg.core.records import Box, Dataset, Sample
-from boxseg.datamodules.truth import has_truth, true_objects, true_semantic
+from boxseg.core.run_lengths import decode_runs, encode_whole
+from boxseg.datamodules.truth import true_crowd, true_objects, true_semantic
+from boxseg.metrics.instances import Found, ImageObjects, TrueObject, coco_ap, region_scores
 from boxseg.metrics.objects import ObjectScore, match_boxes, score_object
 from boxseg.metrics.semantic import class_counts, class_ious
-from boxseg.workflows.data import load_dataset, log
+from boxseg.workflows.data import known_classes, load_dataset
+from boxseg.workflows.evaluate_partitions import PartitionScores, score_partitions
+from boxseg.workflows.scoring import figure, pairs_to_score, table_of
 from boxseg.workflows.threads import map_threads
 
 if TYPE_CHECKING:
@@ -35,6 +39,12 @@ class Scores:
     """Of the sure foreground, as a mean over the objects that have any."""
     ignored: float | None
     """Mean share of a box that is unsure."""
+    map_50: float | None
+    """mAP^r at an IoU of 0.5. Masks rank by their detection's score, or else by their quality."""
+    map_75: float | None
+    abo: float | None
+    mask_ap: float | None
+    """COCO's."""
     per_class: dict[str, dict[str, float | None]]
 
     def as_dict(self) -> dict[str, Any]:
@@ -51,8 +61,15 @@ class Scores:
         lines = [f"{'class':{width}}{'IoU, %':>10}{'label IoU':>10}", *rows, ""]
         lines.append(f"mIoU      {cell(self.miou, 100)}  over {self.images} images")
         if self.objects:
-            lines.append(f"label IoU {cell(self.label_iou, 1)}  over {self.objects} objects")
-            lines += [f"precision {cell(self.precision, 1)}", f"ignored   {cell(self.ignored, 1)}"]
+            figures = {
+                "label IoU": (self.label_iou,),
+                "precision": (self.precision,),
+                "ignored": (self.ignored,),
+                "mAP^r at 0.5, 0.75": (self.map_50, self.map_75),
+                "ABO": (self.abo,),
+                "COCO mask AP": (self.mask_ap,),
+            }
+            lines += [f"over {self.objects} objects:", table_of(figures)]
         return "\n".join(lines)
 
 
@@ -81,10 +98,16 @@ def object_scores(
 
 
 def evaluate(
-    folder: PathLike, data: PathLike, *, split: str | None = None, images: PathLike | None = None
-) -> "Scores | BoundaryScores":
+    folder: PathLike,
+    data: PathLike,
+    *,
+    known: PathLike | Sequence[str] | None = None,
+    split: str | None = None,
+    images: PathLike | None = None,
+) -> "Scores | PartitionScores | BoundaryScores":
     """Score a label folder against the true masks of `data`. Classes are matched by name.
 
+    `known` is for a folder from `panoptic`, and by default its own known classes.
     On BSDS500, `folder` is a boundary network, a folder of boundary maps, or `shipped`.
     """
     dataset = load_dataset(data, split, images)
@@ -92,44 +115,63 @@ def evaluate(
         from boxseg.workflows.evaluate_boundaries import evaluate_boundaries
 
         return evaluate_boundaries(None if folder == "shipped" else Path(folder), dataset)
-    return score_folder(LabelFolder(Path(folder)), dataset)
+    labels = LabelFolder(Path(folder))
+    if labels.is_panoptic:
+        return score_partitions(labels, dataset, known_classes(known))
+    if known:
+        raise BoxsegError(f"{folder}: was not made by `panoptic`, so --known does not apply")
+    return score_folder(labels, dataset)
+
+
+def _ranked(sample: Sample, labelled: Sample, table: NDArray[np.int32]) -> ImageObjects:
+    objects, void = true_objects(sample)
+    true = [TrueObject(box.label, encode_whole(mask), box.difficult) for box, mask in objects if mask.any()]
+    true += [
+        TrueObject(box.label, encode_whole(true_crowd(sample, box)), crowd=True) for box in sample.boxes if box.crowd
+    ]
+    found = [
+        Found(
+            int(table[box.label]),
+            decode_runs(box.truth["segmentation"], sample.shape).rle,
+            (box.truth.get("quality") or 1.0) if box.score is None else box.score,
+        )
+        for box in labelled.objects
+    ]
+    return ImageObjects(true, found, None if void is None else encode_whole(void))
 
 
 def score_folder(labels: LabelFolder, dataset: Dataset) -> Scores:
-    samples = [sample for sample in dataset.samples if has_truth(sample)]
-    if not any(sample.class_mask or sample.object_mask or sample.objects for sample in samples):
-        raise BoxsegError(f"{dataset.source}: has no true masks to score against")
-    if len(samples) < len(dataset.samples):
-        log.warning("%d images have no true mask and are not scored", len(dataset.samples) - len(samples))
-    if missing := [sample.name for sample in samples if not labels.find(sample)]:
-        raise BoxsegError(
-            f"{labels.path}: has no mask for {len(missing)} of the {len(samples)} images, such as {missing[0]}; "
-            f"it was made from {labels.manifest['source']} with "
-            + (f"--split {labels.manifest['split']}" if labels.manifest["split"] else "no --split")
-        )
+    pairs = pairs_to_score(labels, dataset)
     classes, table = dataset.classes, labels.classes.indices_in(dataset.classes)
     if not (table > 0).any():
         raise BoxsegError(f"{labels.path}: shares no class name with {dataset.source}")
 
-    def score(sample: Sample) -> tuple[NDArray[np.int64], list[tuple[Box, Box | None, ObjectScore]]]:
-        labelled = labels.find(sample)
-        assert labelled
+    def score(pair: tuple[Sample, Sample]) -> tuple[NDArray[np.int64], list[Any], ImageObjects]:
+        sample, labelled = pair
         counts = class_counts(table[labels.semantic(labelled)], true_semantic(sample, classes), len(classes))
-        return counts, list(object_scores(labels, sample, labelled)) if labels.has_instances else []
+        if not labels.has_instances:
+            return counts, [], ImageObjects([], [])
+        return counts, list(object_scores(labels, sample, labelled)), _ranked(sample, labelled, table)
 
-    counts, by_class = np.zeros((3, len(classes)), np.int64), defaultdict(list)
-    for image_counts, objects in map_threads(score, samples):
+    counts, by_class, ranked = np.zeros((3, len(classes)), np.int64), defaultdict(list), []
+    for image_counts, objects, image in map_threads(score, pairs):
         counts += image_counts
+        ranked.append(image)
         for box, _, result in objects:
             by_class[box.label].append(result)
+    (map_50, map_75), abo = region_scores(ranked, (0.5, 0.75))
     ious, results = class_ious(counts), [result for group in by_class.values() for result in group]
     return Scores(
-        images=len(samples),
+        images=len(pairs),
         objects=len(results),
         miou=mean(ious),
         label_iou=mean(result.iou for result in results),
         precision=mean(result.precision for result in results),
         ignored=mean(result.ignored for result in results),
+        map_50=figure(map_50),
+        map_75=figure(map_75),
+        abo=figure(abo),
+        mask_ap=figure(coco_ap(ranked)) if results else None,
         per_class={
             name: {"iou": float(ious[index]), "label_iou": mean(result.iou for result in by_class[index])}
             for index, name in enumerate(classes.titles)

@@ -139,6 +139,7 @@ def step_count(recipe: Recipe, examples: int) -> int:
 def fit(
     module: pl.LightningModule,
     datasets: tuple[Any, Any],
+    steps: int,
     recipe: Recipe,
     folder: Path,
     description: dict[str, Any],
@@ -149,7 +150,7 @@ def fit(
 ) -> tuple[Path, dict[str, float]]:
     """Train, or go on training. Returns the best checkpoint (the last, with no validation set) and its figures."""
     training, validation = datasets
-    steps, on_gpu = step_count(recipe, len(training)), device.type == "cuda"
+    on_gpu = device.type == "cuda"
     # The largest interval that divides the run, so that the last step is validated too.
     interval = next(steps // n for n in range(min(steps, recipe.data.validations), 0, -1) if steps % n == 0)
     checkpoints = folder / "checkpoints"

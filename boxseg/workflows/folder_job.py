@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tqdm import tqdm
@@ -10,14 +10,13 @@ from tqdm import tqdm
 from boxseg.core.errors import ImageError
 from boxseg.core.files import claim
 from boxseg.core.images import read_image
-from boxseg.core.label_writer import LabelWriter, Provenance
-from boxseg.core.masks import BoxMask, ClassImage
-from boxseg.core.records import Dataset, Pixels, Problem, Sample
+from boxseg.core.label_writer import LabelWriter, Provenance, Result
+from boxseg.core.records import Box, Dataset, Pixels, Problem, Sample
 from boxseg.workflows.data import log, summarise
 from boxseg.workflows.team import Team
 from boxseg.workflows.threads import map_threads
 
-Producer = Callable[[Sequence[tuple[Sample, Pixels]]], Iterator[tuple[ClassImage, list[BoxMask]]]]
+Producer = Callable[[Sequence[tuple[Sample, Pixels]]], Iterator[Result]]
 _PIXELS_IN_FLIGHT = 100e6
 _PIXELS_PER_CHUNK = 12e6
 
@@ -48,12 +47,12 @@ def _pixels(samples: Sequence[Sample]) -> int:
 
 
 def _chunks(samples: Sequence[Sample], batch: int) -> Iterator[list[Sample]]:
-    """Runs of images whose boxes fill whole batches, where a short run can."""
+    """Runs of images whose boxes fill whole batches, where a short run can. An image with no box counts as one."""
     chunk: list[Sample] = []
     boxes = 0
     for sample in samples:
         chunk.append(sample)
-        boxes += len(sample.objects)
+        boxes += max(1, len(sample.objects))
         if -boxes % batch <= boxes // 12 or _pixels(chunk) >= _PIXELS_PER_CHUNK:
             yield chunk
             chunk, boxes = [], 0
@@ -69,9 +68,13 @@ def fill_folder(
     team: Team,
     batch: int = 1,
     inputs: Callable[[str], list[Path]] = lambda _: [],
+    detect: Callable[[Pixels], tuple[Box, ...]] | None = None,
 ) -> Summary:
-    """`produce` gets whole images with about `batch` boxes in all; `inputs` names what else an image needs."""
-    writer = LabelWriter(out, dataset, provenance)
+    """`produce` gets whole images with about `batch` boxes in all; `inputs` names what else an image needs.
+
+    `detect` gives an image its boxes.
+    """
+    writer = LabelWriter(out, dataset, provenance, detecting=detect is not None)
 
     def work(chunk: list[Sample]) -> tuple[int, int, dict[str, Problem]]:
         todo, fingerprints, failures = [], [], {}
@@ -79,12 +82,13 @@ def fill_folder(
             try:
                 fingerprint = writer.fingerprint(sample, inputs(sample.name))
                 if not writer.has(sample, fingerprint):
-                    todo.append((sample, read_image(sample.path, sample.upright)))
+                    image = read_image(sample.path, sample.upright)
+                    todo.append((replace(sample, boxes=detect(image)) if detect else sample, image))
                     fingerprints.append(fingerprint)
             except ImageError as error:
                 failures[sample.name] = Problem.of(sample.path, error)
         for (sample, _), fingerprint, result in zip(todo, fingerprints, produce(todo), strict=True):
-            writer.store(sample, fingerprint, *result)
+            writer.store(sample, fingerprint, result)
         return len(chunk), len(todo), failures
 
     with team.holding(claim(out, "label folder")):

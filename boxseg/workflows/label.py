@@ -1,21 +1,23 @@
 """`boxseg label`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
-from boxseg.core.label_writer import Provenance
-from boxseg.core.masks import BoxMask, ClassImage, compose
+from boxseg.core.label_writer import Provenance, Result
+from boxseg.core.masks import compose
 from boxseg.core.records import Dataset, Pixels, Sample
-from boxseg.labelgen.base import Options, Scene
+from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.registry import create_generator, members
-from boxseg.workflows.data import load_dataset
+from boxseg.workflows.data import seeded_choice
+from boxseg.workflows.detections import OWN_BOXES, Boxed, load_boxed
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.team import Team, join_team, on_devices
 
 _USED_BY = {
-    "model": {"sam"},
+    "model": {"sam", "box-net"},
     "proposals": {"mcg", "mg+"},
     "leaves": {"mcg", "mg+"},
     "boundaries": {"grabcut+", "grabcut+i", "mcg", "mg+"},
@@ -30,6 +32,10 @@ def label(
     method: str = "grabcut+",
     split: str | None = None,
     images: PathLike | None = None,
+    sample: int | None = None,
+    detections: PathLike | None = None,
+    detector: PathLike | None = None,
+    min_score: float | None = None,
     model: PathLike | None = None,
     boundaries: PathLike | None = None,
     proposals: PathLike | None = None,
@@ -39,23 +45,39 @@ def label(
     devices: int = 1,
     seed: int = 0,
 ) -> Summary:
-    """Write a mask for every box of `data` to the label folder `out`. A second call does only what is missing."""
+    """Write a mask for every box of `data` to the label folder `out`. A second call does only what is missing.
+
+    `detections` or a `detector` replace the data's own boxes. `sample` takes only so many images, chosen by the seed.
+    """
     team = join_team(device)
     options = Options(device, seed, plain, boundaries, model, proposals, leaves)
     for option, users in _USED_BY.items():
         if getattr(options, option) != getattr(Options(), option) and not users & set(members(method)):
             raise BoxsegError(f"--{option} is for {', '.join(sorted(users))}; {method} would not use it")
-    return label_dataset(load_dataset(data, split, images), Path(out), method, options, team)
+    if sample is not None and sample < 1:
+        raise BoxsegError(f"--sample must be 1 or more, not {sample}")
+    boxed = load_boxed(
+        data, split, images, detections or (None if detector else OWN_BOXES), detector, min_score, device
+    )
+    if sample:
+        candidates = [each for each in boxed.dataset.samples if each.objects or boxed.detect]
+        chosen = seeded_choice(candidates, sample, seed)
+        boxed = replace(boxed, dataset=replace(boxed.dataset, samples=tuple(s for s in candidates if s.name in chosen)))
+    return fill_with_masks(boxed, Path(out), method, create_generator(method, options), team)
 
 
 def label_dataset(dataset: Dataset, out: Path, method: str, options: Options, team: Team) -> Summary:
     dataset.require_boxes()
-    generator = create_generator(method, options)
+    return fill_with_masks(Boxed(dataset), out, method, create_generator(method, options), team)
 
-    def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[tuple[ClassImage, list[BoxMask]]]:
+
+def fill_with_masks(boxed: Boxed, out: Path, method: str, generator: Generator, team: Team) -> Summary:
+    dataset = boxed.dataset
+
+    def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
         scenes = [Scene(image, sample.corners, sample.name) for sample, image in items]
         for (sample, _), masks in zip(items, generator(scenes), strict=True):
-            yield compose(sample, masks, dataset.classes), masks
+            yield Result(compose(sample, masks, dataset.classes), masks)
 
-    provenance = Provenance(method, generator.settings(), options.seed, generator.weights())
-    return fill_folder(dataset, out, provenance, produce, team, generator.batch, generator.inputs)
+    provenance = Provenance(method, generator.settings() | boxed.settings, generator.options.seed, generator.weights())
+    return fill_folder(dataset, out, provenance, produce, team, generator.batch, generator.inputs, boxed.detect)

@@ -4,13 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
-from boxseg.core.label_writer import Provenance
-from boxseg.core.masks import BoxMask, ClassImage
+from boxseg.core.label_writer import Provenance, Result
 from boxseg.core.records import Pixels, Sample
 from boxseg.inference.semantic import SemanticPredictor
+from boxseg.labelgen.base import Options
+from boxseg.labelgen.box_net import BoxNet
+from boxseg.models.model_file import model_task
 from boxseg.workflows.data import load_dataset
+from boxseg.workflows.detections import load_boxed
 from boxseg.workflows.folder_job import Summary, fill_folder
+from boxseg.workflows.label import fill_with_masks
 from boxseg.workflows.team import join_team, on_devices
 
 
@@ -20,23 +25,46 @@ def predict(
     data: PathLike,
     out: PathLike,
     *,
+    detections: PathLike | None = None,
+    detector: PathLike | None = None,
+    min_score: float | None = None,
+    crf: bool | None = None,
+    flip: bool | None = None,
+    scales: Sequence[float] | None = None,
+    tile: int | None = None,
     split: str | None = None,
     images: PathLike | None = None,
-    crf: bool | None = None,
     device: str | None = None,
     devices: int = 1,
     seed: int = 0,
 ) -> Summary:
-    """Write the class map of each image of `data` (an image, a folder of them or a data set) to the label folder `out`.
+    """Write a model's masks for `data` (an image, a folder of them or a data set) to the label folder `out`.
 
-    `model` is a run, a checkpoint or a model file. `crf` overrides the recipe's choice.
+    `model` is a run, a checkpoint or an export. An instance model segments `detections`, or what `detector` finds.
+    `crf`, `flip`, `scales` and `tile` override the recipe's choices.
     """
-    team = join_team(device)
+    team, task = join_team(device), model_task(Path(model))
+    others = {"crf": crf or None, "scales": scales, "tile": tile}
+    if task != "instance":
+        others = {"detections": detections, "detector": detector, "min-score": min_score}
+    if unused := [option for option, value in others.items() if value is not None]:
+        raise BoxsegError(f"{model}: is a model for the task {task}, which does not use --{unused[0]}")
+    if task == "instance":
+        generator = BoxNet(Options(device, seed, model=model), flip)
+        boxed = load_boxed(
+            data, split, images, detections, detector, min_score, device, generator.predictor.model.classes
+        )
+        return fill_with_masks(boxed, Path(out), "predict", generator, team)
+
     dataset = load_dataset(data, split, images, boxes=False)
-    predictor = SemanticPredictor(Path(model), device, crf)
+    predictor = SemanticPredictor(Path(model), device, crf, flip, scales, tile)
 
-    def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[tuple[ClassImage, list[BoxMask]]]:
-        return ((predictor(image), []) for _, image in items)
+    def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
+        return map(Result, predictor.class_maps([image for _, image in items]))
 
-    provenance = Provenance("predict", {"crf": predictor.crf and asdict(predictor.crf)}, seed, predictor.fingerprint)
-    return fill_folder(replace(dataset, classes=predictor.model.classes), Path(out), provenance, produce, team)
+    settings = predictor.changed | {"crf": predictor.crf and asdict(predictor.crf)}
+    provenance, dataset = (
+        Provenance("predict", settings, seed, predictor.fingerprint),
+        replace(dataset, classes=predictor.model.classes),
+    )
+    return fill_folder(dataset, Path(out), provenance, produce, team, predictor.batches.size)

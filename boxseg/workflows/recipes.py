@@ -6,16 +6,19 @@ from dataclasses import fields, is_dataclass
 from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jsonargparse
 import yaml
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import read_text
+from boxseg.core.panoptic_recipe import PanopticRecipe
 from boxseg.core.recipe import Recipe
 
 _FOLDER = Path(str(files("boxseg.experiments")))
+PANOPTIC_FOLDER = _FOLDER / "panoptic"
+Kind = TypeVar("Kind", Recipe, PanopticRecipe)
 _OURS = {
     "accumulate_grad_batches", "callbacks", "check_val_every_n_epoch", "default_root_dir", "enable_checkpointing",
     "fast_dev_run", "limit_train_batches", "logger", "max_time", "overfit_batches", "plugins", "strategy",
@@ -24,8 +27,8 @@ _OURS = {
 """Arguments of `Trainer` that the count of steps, resuming and the run's layout depend on."""
 
 
-def recipe_names() -> list[str]:
-    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+def recipe_names(folder: Path = _FOLDER) -> list[str]:
+    return sorted(path.stem for path in folder.glob("*.yaml"))
 
 
 def _parse(text: str, origin: object) -> Any:
@@ -42,37 +45,42 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _read(config: str, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
+def _read(config: str, folder: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
     """Dotted keys of a recipe, laid over those of its `base`."""
     beside = (seen[-1].parent if seen else Path()) / config
-    path = (beside if beside.is_file() else _FOLDER / f"{config}.yaml").resolve()
+    path = (beside if beside.is_file() else folder / f"{config}.yaml").resolve()
     if not path.is_file():
-        raise BoxsegError(f"{config}: no such file or recipe; the recipes are {', '.join(recipe_names())}")
+        raise BoxsegError(f"{config}: no such file or recipe; the recipes are {', '.join(recipe_names(folder))}")
     tree = _parse(read_text(path), path)
     if not isinstance(tree, dict) or path in seen:
         raise BoxsegError(f"{path}: " + ("is its own base" if path in seen else "a recipe must be a map of settings"))
     base = tree.pop("base", None)
-    return (_read(str(base), (*seen, path)) if base else {}) | flatten(tree)
-
-
-def _known_keys() -> set[str]:
-    from pytorch_lightning import Trainer
-
-    keys = {f"trainer.{name}" for name in inspect.signature(Trainer).parameters if name not in _OURS}
-    for field in fields(Recipe):
-        keys |= (
-            {f"{field.name}.{inner.name}" for inner in fields(field.type)} if is_dataclass(field.type) else {field.name}
-        )
-    return keys
+    return (_read(str(base), folder, (*seen, path)) if base else {}) | flatten(tree)
 
 
 def load_recipe(config: str, overrides: Mapping[str, Any]) -> Recipe:
     """`config` is a recipe's name or file. `overrides` has dotted or nested keys."""
+    from pytorch_lightning import Trainer
+
     given = flatten(overrides)
-    flat = _read(config) | given
+    flat = _read(config, _FOLDER) | given
     if "trainer.max_epochs" in given:
         flat.pop("trainer.max_steps", None)
-    known = _known_keys()
+    return _build(
+        Recipe, config, flat, {f"trainer.{n}" for n in inspect.signature(Trainer).parameters if n not in _OURS}
+    )
+
+
+def load_panoptic_recipe(config: str, overrides: Mapping[str, Any]) -> PanopticRecipe:
+    return _build(PanopticRecipe, config, _read(config, PANOPTIC_FOLDER) | flatten(overrides), set())
+
+
+def _build(kind: type[Kind], config: str, flat: dict[str, Any], known: set[str]) -> Kind:
+    """`known` has the keys that are allowed beside the fields of `kind`."""
+    for field in fields(kind):
+        known |= (
+            {f"{field.name}.{inner.name}" for inner in fields(field.type)} if is_dataclass(field.type) else {field.name}
+        )
     for key in flat.keys() - known:
         hint = "".join(f"; did you mean {name}?" for name in get_close_matches(key, known, 1))
         raise BoxsegError(
@@ -85,9 +93,9 @@ def load_recipe(config: str, overrides: Mapping[str, Any]) -> Recipe:
             value = _parse(value, key)
         (tree.setdefault(section, {}) if section else tree)[name] = value
     parser = jsonargparse.ArgumentParser(exit_on_error=False)
-    parser.add_class_arguments(Recipe, "recipe")
+    parser.add_class_arguments(kind, "recipe")
     try:
-        recipe: Recipe = parser.instantiate(parser.parse_object({"recipe": tree})).recipe
+        recipe: Kind = parser.instantiate(parser.parse_object({"recipe": tree})).recipe
     except jsonargparse.ArgumentError as error:
         raise BoxsegError(f"{config}: {str(error).replace('recipe.', '')}") from error
     return recipe

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import PathLike, digest, file_digest, read_lines
+from boxseg.core.files import PathLike, file_digest, read_lines
 from boxseg.core.images import read_image
 from boxseg.core.recipe import DataSettings
 from boxseg.core.records import ClassMap, Dataset, Problem, Sample
 from boxseg.datamodules.formats import sbd
 from boxseg.datamodules.formats.registry import absolute, list_splits
-from boxseg.workflows.data import load_dataset, log, summarise
+from boxseg.workflows.data import load_dataset, log, seeded_choice, summarise
 from boxseg.workflows.threads import map_threads
 
 _UNANNOTATED_SHARE = 0.05  # above it, images with no label file are not taken for negatives unasked
@@ -24,8 +24,7 @@ def _keep(dataset: Dataset, samples: Sequence[Sample]) -> Dataset:
 
 def seeded_share(samples: Sequence[Sample], share: float, seed: int) -> set[str]:
     """The names of a random share of the samples; at least one, if the share is not 0."""
-    count = max(round(share * len(samples)), int(share > 0))
-    return set(sorted((sample.name for sample in samples), key=lambda name: digest(seed, name))[:count])
+    return seeded_choice(samples, max(round(share * len(samples)), int(share > 0)), seed)
 
 
 def choose_images(
@@ -94,17 +93,12 @@ def _select_classes(dataset: Dataset, settings: DataSettings) -> Dataset:
     if settings.classes is None and not settings.min_box_area:
         return dataset
     classes = ClassMap.numbered(settings.classes) if settings.classes else dataset.classes
-    table = dataset.classes.indices_in(classes)
     samples = []
-    for sample in dataset.samples:
-        boxes = [
-            replace(box, label=int(table[box.label]), crowd=box.crowd or box.area <= settings.min_box_area)
-            for box in sample.boxes
-            if table[box.label] > 0
-        ]
+    for sample in dataset.with_classes(classes).samples:
+        boxes = tuple(replace(box, crowd=box.crowd or box.area <= settings.min_box_area) for box in sample.boxes)
         class_mask = sample.class_mask if classes.names == dataset.classes.names else None
         if not all(box.crowd for box in boxes):
-            samples.append(replace(sample, boxes=tuple(boxes), class_mask=class_mask))
+            samples.append(replace(sample, boxes=boxes, class_mask=class_mask))
     if not samples:
         raise BoxsegError(f"{dataset.source}: no image has a box of the recipe's data.classes and data.min_box_area")
     return replace(dataset, classes=classes, samples=tuple(samples))

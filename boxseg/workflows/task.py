@@ -1,7 +1,7 @@
 """What `train` needs from a kind of model, and what all kinds share."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,20 +32,17 @@ class Job:
     team: Team
     device: str | None
     seed: int
+    _first_labels: dict[int, LabelFolder] = field(default_factory=dict)
 
     @cached_property
     def given_labels(self) -> LabelFolder | None:
-        """The label folder that the recipe names, if it names one. It must have every training image."""
+        """The label folder that the recipe names, if it names one."""
         labels = self.recipe.labels
         if labels == GROUND_TRUTH or (is_method(labels) and not Path(labels, "manifest.json").is_file()):
             return None
         if not Path(labels).is_dir():
             raise BoxsegError(f"--labels takes a method, a label folder or {GROUND_TRUTH}: {unknown_method(labels)}")
-        folder = LabelFolder(Path(labels))
-        for dataset in self.training:
-            for sample in dataset.samples:
-                labelled(folder, sample)
-        return folder
+        return LabelFolder(Path(labels))
 
     def label_fingerprint(self) -> str:
         folder = self.given_labels
@@ -63,10 +60,12 @@ class Job:
         """The labels of round 1, made now if need be."""
         if self.given_labels:
             return self.given_labels
-        recipe, out = self.recipe, self.label_path(1, position)
-        options = Options(self.device, self.seed, recipe.plain, recipe.boundaries)
-        label_dataset(self.training[position], out, recipe.labels, options, self.team)
-        return LabelFolder(out)
+        if position not in self._first_labels:
+            recipe, out = self.recipe, self.label_path(1, position)
+            options = Options(self.device, self.seed, recipe.plain, recipe.boundaries)
+            label_dataset(self.training[position], out, recipe.labels, options, self.team)
+            self._first_labels[position] = LabelFolder(out)
+        return self._first_labels[position]
 
 
 def labelled(folder: LabelFolder, sample: Sample) -> Sample:
@@ -84,6 +83,10 @@ class Task(ABC):
     def __init__(self, job: Job, init: Path | None) -> None:
         """Checks what can be checked before any long work. `init` holds starting weights."""
         self.job = job
+
+    def examples(self) -> int:
+        """How many there are in an epoch."""
+        return sum(len(dataset.samples) for dataset in self.job.training)
 
     @abstractmethod
     def prepare(self, number: int) -> tuple[pl.LightningModule, tuple[Any, Any]]:

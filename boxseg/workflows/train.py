@@ -14,7 +14,7 @@ import torch
 import yaml
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike, atomic, claim, digest, file_digest, write_text
+from boxseg.core.files import PathLike, claim, digest, file_digest, write_bytes, write_text
 from boxseg.core.recipe import Recipe
 from boxseg.core.records import Problem
 from boxseg.core.run_folder import RunFolder
@@ -25,6 +25,7 @@ from boxseg.ops.devices import resolve_device
 from boxseg.workflows.boundary_task import BoundaryTask
 from boxseg.workflows.data import log
 from boxseg.workflows.fitting import drop_checkpoints, fit, step_count
+from boxseg.workflows.instance_task import InstanceTask
 from boxseg.workflows.recipes import flatten, load_recipe
 from boxseg.workflows.semantic_task import SemanticTask
 from boxseg.workflows.splits import choose_images, fully_supervised
@@ -32,7 +33,7 @@ from boxseg.workflows.task import Job, Task
 from boxseg.workflows.team import join_team, on_devices
 from boxseg.workflows.tracking import Tracker
 
-_TASKS: dict[str, type[Task]] = {"semantic": SemanticTask, "boundary": BoundaryTask}
+_TASKS: dict[str, type[Task]] = {"semantic": SemanticTask, "instance": InstanceTask, "boundary": BoundaryTask}
 _TIE = 0.01
 """Labels from boxes flatter a model that copies their errors, so a later round wins if it is this close."""
 _FREE_TO_CHANGE = ("rounds", "wandb.", "data.workers", "trainer.precision", "trainer.log_every_n_steps")
@@ -123,7 +124,7 @@ def _train(
     job = Job(recipe, training, validation, run, team, device, seed)
     pl.seed_everything(seed, verbose=False)
     task = _TASKS[recipe.task](job, init)
-    steps, tracker = step_count(recipe, sum(len(dataset.samples) for dataset in training)), Tracker()
+    steps, tracker = step_count(recipe, task.examples()), Tracker()
     with team.holding(claim(out, "run")), nullcontext() if recipe.optimiser.encoder_lr else remembering():
         state = team.first(lambda: _begin(job, task, init, steps))
         figures: list[dict[str, float]] = state["rounds"][: recipe.rounds]
@@ -164,10 +165,12 @@ def _begin(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, Any
     state: dict[str, Any] = {"id": uuid.uuid4().hex[:12], "rounds": []}
     if job.run.exists() and (job.run.read()["rounds"] or (job.run.round(1) / "checkpoints").exists()):
         state = job.run.read()
+        # A setting that the run's release did not have had its default.
+        begun = flatten(json.loads(json.dumps(asdict(Recipe())))) | state["identity"]
         for key in sorted(identity.keys() | state["identity"].keys()):
-            if identity.get(key) != state["identity"].get(key):
+            if identity.get(key) != begun.get(key):
                 raise BoxsegError(
-                    f"{job.run.path}: was begun with other {key} ({state['identity'].get(key)}); "
+                    f"{job.run.path}: was begun with other {key} ({begun.get(key)}); "
                     "choose another --out, or delete it to start again"
                 )
     write_text(job.run.path / "config.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
@@ -183,7 +186,18 @@ def _train_round(job: Job, task: Task, number: int, tracker: Tracker) -> dict[st
     seed = job.seed + 1000 * (number - 1)
     pl.seed_everything(seed + job.team.rank, verbose=False)
     device = resolve_device(job.device)
-    checkpoint, figures = fit(module, datasets, recipe, folder, task.description, job.team, device, seed, [tracker])
+    checkpoint, figures = fit(
+        module,
+        datasets,
+        step_count(recipe, task.examples()),
+        recipe,
+        folder,
+        task.description,
+        job.team,
+        device,
+        seed,
+        [tracker],
+    )
 
     def keep() -> None:
         save_model(folder / FILE_NAME, task.description, load_model(checkpoint, recipe.task)[1])
@@ -200,8 +214,7 @@ def _train_round(job: Job, task: Task, number: int, tracker: Tracker) -> dict[st
 
 
 def _finish(job: Job, chosen: int, tracker: Tracker) -> None:
-    with atomic(job.run.path / FILE_NAME) as temporary:
-        temporary.write_bytes((job.run.round(chosen) / FILE_NAME).read_bytes())
+    write_bytes(job.run.path / FILE_NAME, (job.run.round(chosen) / FILE_NAME).read_bytes())
     job.run.update(chosen=chosen)
     if tracker.run and job.recipe.wandb.artifact:
         tracker.log_model(job.run.path / FILE_NAME)

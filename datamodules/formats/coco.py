@@ -1,5 +1,6 @@
 """COCO's JSON file of instances."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from boxseg.core.errors import BoxsegError
 from boxseg.core.files import read_json
 from boxseg.core.label_folder import read_manifest
 from boxseg.core.records import Box, ClassMap, Id
+from boxseg.datamodules.formats.coco_panoptic import as_instances, is_panoptic
 from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split, number, stated_shape
 
@@ -32,11 +34,15 @@ def field(row: Any, key: str, *types: type) -> Any:
     return value
 
 
-def _segmentation(value: Any) -> Any:
+def segmentation(value: Any) -> Any:
     """Tools that have no mask leave all kinds of empty values in its place."""
     if isinstance(value, list):
         return value if any(isinstance(polygon, list) and len(polygon) >= 6 for polygon in value) else None
     return value if isinstance(value, dict) and value else None
+
+
+def is_crowd(row: dict[str, Any]) -> bool:
+    return str(row.get("iscrowd")).lower() in ("1", "1.0", "true")
 
 
 def read_box(row: dict[str, Any], label: int, id: Id | None) -> Box:
@@ -48,11 +54,11 @@ def read_box(row: dict[str, Any], label: int, id: Id | None) -> Box:
         (x, y, x + w, y + h),
         label,
         id,
-        crowd=str(row.get("iscrowd")).lower() in ("1", "1.0", "true"),
+        crowd=is_crowd(row),
         difficult=row.get("difficult") == 1,
         score=None if row.get("score") is None else number(row["score"], '"score"'),
         bbox=[x, y, w, h] if str in map(type, bbox) else bbox,
-        truth=_segmentation(row.get("segmentation")),
+        truth=segmentation(row.get("segmentation")),
     )
 
 
@@ -60,7 +66,11 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
     if split is not None and split not in f"{path.parent.name}/{path.stem}":
         raise no_such_split(path, split, ())
     document = read_json(path)
+    pngs: dict[str, Path] = {}
+    stuff: tuple[Id, ...] = ()
     try:
+        if is_panoptic(document):
+            document, pngs, stuff = as_instances(document, path)
         rows = field(document, "images", list)
         names = [field(row, "file_name", str) for row in rows]
         categories = (
@@ -71,7 +81,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
             tuple(str(field(row, "name", str, int)).strip() for row in categories),
             tuple(field(row, "id", int, str) for row in categories),
         )
-    except (BoxsegError, TypeError) as error:
+    except (AttributeError, BoxsegError, KeyError, TypeError) as error:
         raise BoxsegError(f"{path}: not a COCO file of instances: {error}") from error
     labels = {str(id): index for index, id in enumerate(classes.ids, 1)}
     if len(labels) < len(classes.ids):
@@ -86,7 +96,14 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
                 raise BoxsegError(f"its id {id} is used twice")
             entries[str(id)] = None  # stays so if the image is missing
             shape = stated_shape(row.get("height"), row.get("width"))
-            entries[str(id)] = Entry(find(name), str(path), id=id, stated_shape=shape)
+            entries[str(id)] = Entry(
+                find(name),
+                str(path),
+                id=id,
+                stated_shape=shape,
+                object_mask=(png := pngs.get(str(id))),
+                panoptic=bool(png),
+            )
 
     ids = [row.get("id") if isinstance(row, dict) else None for row in annotations]
     if len({str(id) for id in ids if isinstance(id, int | str)}) < len(ids):
@@ -100,8 +117,11 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
             if category not in labels:
                 raise BoxsegError(f'its "category_id" {category} is not among the categories')
             if entry := entries[image]:
-                entry.boxes.append(read_box(row, labels[category], id))
-    return Listing(find.root, classes, [entry for entry in entries.values() if entry], f'"annotations" of {path}')
+                box = read_box(row, labels[category], id)
+                entry.boxes.append(replace(box, truth=field(row, "segment", int)) if entry.panoptic else box)
+    return Listing(
+        find.root, classes, [entry for entry in entries.values() if entry], f'"annotations" of {path}', stuff_ids=stuff
+    )
 
 
 def _usual_places(path: Path) -> list[Path]:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from boxseg.core.label_writer import coco_image, write_coco
-from boxseg.core.masks import encode
+from boxseg.core.label_writer import coco_categories, coco_image, write_coco
 from boxseg.core.polygons import to_polygons
 from boxseg.core.records import Sample
+from boxseg.core.run_lengths import encode
 from boxseg.datamodules.formats.writing import Export
 
 INDEX = "annotations.json"
@@ -32,4 +32,4 @@ def write(export: Export) -> None:
         return rows
 
     rows = (row for rows in export.map(annotations, export.samples) for row in rows)
-    write_coco(export.out / INDEX, export.map(image, export.samples), rows, export.folder.classes)
+    write_coco(export.out / INDEX, export.map(image, export.samples), rows, coco_categories(export.folder.classes))

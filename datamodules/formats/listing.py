@@ -13,7 +13,7 @@ from typing import Any
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.images import read_shapes
-from boxseg.core.records import Box, ClassMap, Id, Problem, Sample, Severity, class_key
+from boxseg.core.records import Box, ClassMap, Id, Problem, Sample, Severity, class_key, fit_box
 
 
 @dataclass
@@ -32,6 +32,7 @@ class Entry:
     class_mask: Path | None = None
     object_mask: Path | None = None
     split: str | None = None
+    panoptic: bool = False
 
 
 class Problems(list[Problem]):
@@ -56,6 +57,7 @@ class Listing:
     entries: list[Entry]
     searched: str
     selection: str = "all images"
+    stuff_ids: tuple[Id, ...] = ()
 
 
 def number(value: Any, what: str) -> float:
@@ -133,15 +135,16 @@ def build_samples(listing: Listing, problems: Problems) -> tuple[Sample, ...]:
                     entry.class_mask,
                     entry.object_mask,
                     entry.split,
+                    entry.panoptic,
                 )
             )
         if not entry.annotated:
             problems.add("note", entry.path, "has no label file, so it is taken to show no object")
-    _check_units(listing.entries, samples, problems)
+    check_units(listing.entries, samples, problems)
     return tuple(samples)
 
 
-def _check_units(entries: list[Entry], samples: list[Sample], problems: Problems) -> None:
+def check_units(entries: list[Entry], samples: list[Sample], problems: Problems) -> None:
     """Two mistakes that no single box shows."""
     shapes = {sample.path: sample.shape for sample in samples}
     boxes = [
@@ -174,28 +177,15 @@ def usable_boxes(entry: Entry, shape: tuple[int, int], ids: Iterator[int], probl
     sx, sy = (width, height) if entry.relative else (1, 1)
     for position, box in enumerate(entry.boxes, 1):
         xa, ya, xb, yb = (round(float(v * s), 6) for v, s in zip(box.corners, (sx, sy, sx, sy), strict=True))
-        x0, y0, x1, y1 = (
-            max(min(xa, xb), 0.0),
-            max(min(ya, yb), 0.0),
-            min(max(xa, xb), width),
-            min(max(ya, yb), height),
-        )
-        swapped, usable = xa > xb or ya > yb, x1 > x0 and y1 > y0
-        if swapped or not usable:
+        (corners, fault), swapped = fit_box((xa, ya, xb, yb), shape), xa > xb or ya > yb
+        if swapped or fault:
             which = f"box {position} of {entry.path.name} ({xa:g}, {ya:g}, {xb:g}, {yb:g})"
-            if not usable:
-                cause = "has no area" if xa == xb or ya == yb else f"lies outside the {width}×{height} image"
-                problems.add("box left out", entry.origin, f"{which} {cause}")
+            if fault:
+                problems.add("box left out", entry.origin, f"{which} {fault}")
                 continue
             problems.add("note", entry.origin, f"{which} had its corners swapped")
         truth = box.truth
         if entry.relative and truth:
             truth = [[value * (sy if k % 2 else sx) for k, value in enumerate(polygon)] for polygon in truth]
         id = next(ids) if box.id is None else box.id
-        yield replace(
-            box,
-            corners=(x0, y0, float(x1), float(y1)),
-            id=id,
-            bbox=None if swapped else box.bbox,
-            truth=truth,
-        )
+        yield replace(box, corners=corners, id=id, bbox=None if swapped else box.bbox, truth=truth)

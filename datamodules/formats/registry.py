@@ -9,7 +9,7 @@ from boxseg.core import limits
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
 from boxseg.core.records import Dataset
-from boxseg.datamodules.formats import bsds, coco, plain, sbd, table, voc, yolo
+from boxseg.datamodules.formats import bsds, coco, nyu, plain, sbd, table, voc, yolo
 from boxseg.datamodules.formats.listing import Listing, Problems, build_samples
 
 
@@ -24,6 +24,7 @@ class Format(Protocol):
 FORMATS: dict[str, Format] = {  # the first that recognises a path reads it
     "COCO": coco,
     "CSV": table,
+    "NYU Depth v2": nyu,
     "BSDS500": bsds,
     "SBD": sbd,
     "VOC": voc,
@@ -73,4 +74,6 @@ def scan(data: PathLike, split: str | None = None, images: PathLike | None = Non
         samples,
         tuple(problems),
         listing.searched,
+        all(entry.id is not None for entry in listing.entries),
+        listing.stuff_ids,
     )

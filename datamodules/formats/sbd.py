@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from boxseg.core.class_lists import VOC
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import read_lines
 from boxseg.core.matlab import read_mat
-from boxseg.core.records import Box, ClassMap
+from boxseg.core.records import Box
 from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split
-from boxseg.datamodules.formats.voc import VOC_CLASSES
 
 
 def _root(path: Path) -> Path:
@@ -51,7 +51,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
         with problems.at(file):
             objects, classes = read_struct(file)
             extents = ndimage.find_objects(np.where(objects == 255, 0, objects).astype(np.int32))
-            if len(extents) > len(classes) or not set(classes) <= set(range(1, len(VOC_CLASSES) + 1)):
+            if len(extents) > len(classes) or not set(classes) <= set(range(1, len(VOC))):
                 raise BoxsegError("its Categories do not give one of VOC's 20 classes for each object")
             boxes = [
                 Box(
@@ -66,4 +66,4 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
             entry.class_mask, entry.object_mask = root / "cls" / f"{name}.mat", file
             entries.append(entry)
     selection = source.name if source.is_file() else "all images"
-    return Listing(find.root, ClassMap.numbered(VOC_CLASSES), entries, str(root / "inst"), selection)
+    return Listing(find.root, VOC, entries, str(root / "inst"), selection)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
+from boxseg.core.class_lists import VOC
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import MARKER, read_bytes, read_lines
 from boxseg.core.images import list_files
@@ -20,10 +21,6 @@ from boxseg.datamodules.formats.listing import (
     stated_shape,
 )
 
-VOC_CLASSES = tuple(
-    "aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person "  # noqa: SIM905
-    "pottedplant sheep sofa train tvmonitor".split()
-)
 _MASK_FOLDERS = ("SegmentationClass", "SegmentationObject")
 
 
@@ -139,10 +136,10 @@ def _classes(root: Path, names: list[str], others: set[str], files: dict[str, Pa
     if (root / "labelmap.txt").is_file():
         declared = [line.rsplit(":", 3)[0] for line in read_lines(root / "labelmap.txt") if not line.startswith("# ")]
         return ClassNames(declared[1:] if declared[:1] == ["background"] else declared, declared=True)
-    if set(names) != set(VOC_CLASSES):
+    if set(names) != set(VOC.names):
         for other in sorted(others):
             with suppress(BoxsegError):  # a fault outside the split does not concern this job
                 names += filter(None, (_text(item, "name") for item in _parse(files[other]).iterfind(".//object")))
-    if {class_key(name) for name in names} <= set(VOC_CLASSES):
-        return ClassNames(VOC_CLASSES, declared=True)
+    if {class_key(name) for name in names} <= set(VOC.names):
+        return ClassNames(VOC.names, declared=True)
     return ClassNames(sorted(names), declared=False)

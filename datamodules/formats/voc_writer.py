@@ -6,8 +6,9 @@ import numpy as np
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import write_text
-from boxseg.core.masks import PALETTE, Window, write_class_image
+from boxseg.core.masks import PALETTE, write_class_image
 from boxseg.core.records import Sample
+from boxseg.core.windows import Window
 from boxseg.datamodules.formats.writing import Export
 
 INDEX = "labelmap.txt"

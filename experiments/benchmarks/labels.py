@@ -8,8 +8,9 @@ from scipy.stats import spearmanr
 
 from boxseg.core.images import read_image
 from boxseg.core.label_folder import LabelFolder
-from boxseg.core.masks import BoxMask, Window
+from boxseg.core.masks import BoxMask
 from boxseg.core.records import Dataset, Sample
+from boxseg.core.windows import Window
 from boxseg.datamodules.truth import true_objects
 from boxseg.experiments.benchmarks.harness import DATA, VOC, fresh, show, timed
 from boxseg.labelgen.grabcut import opencv_grabcut

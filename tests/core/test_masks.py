@@ -7,9 +7,11 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from boxseg import BoxsegError
-from boxseg.core.masks import BoxMask, Window, compose, decode, encode, read_class_image, write_class_image
+from boxseg.core.masks import BoxMask, compose, read_class_image, write_class_image
 from boxseg.core.polygons import join, to_polygons
 from boxseg.core.records import Box, ClassMap, Sample
+from boxseg.core.run_lengths import decode, encode
+from boxseg.core.windows import Window
 from fabricate import iou
 
 masks = arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=12))

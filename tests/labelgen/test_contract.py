@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from boxseg.core.masks import Window
+from boxseg.core.windows import Window
 from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.registry import GENERATORS, METHODS, create_generator
 from boxseg.workflows.threads import map_threads

@@ -7,7 +7,8 @@ from skimage.data import coffee
 import boxseg
 import fabricate
 from boxseg.core.label_folder import LabelFolder
-from boxseg.core.masks import BoxMask, Window
+from boxseg.core.masks import BoxMask
+from boxseg.core.windows import Window
 from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.consensus import agree
 from boxseg.labelgen.registry import create_generator

@@ -4,7 +4,8 @@ import torch
 from scipy.io import loadmat
 from torchmetrics.functional.classification import multiclass_jaccard_index
 
-from boxseg.core.masks import BoxMask, Window
+from boxseg.core.masks import BoxMask
+from boxseg.core.windows import Window
 from boxseg.datamodules.formats.bsds import read_annotations
 from boxseg.metrics.boundary import boundary_counts, f_measure, thin_ridges
 from boxseg.metrics.objects import match_boxes, score_object

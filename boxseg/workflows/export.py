@@ -1,0 +1,49 @@
+"""`boxseg export`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import PathLike, claim, write_bytes, write_text
+from boxseg.inference.portable import PortableInstance, PortableSemantic
+from boxseg.models.model_file import FILE_NAME, FORMAT_VERSION, load_model, model_bytes
+from boxseg.models.preprocessing import MEAN, STANDARD_DEVIATION
+from boxseg.workflows.load import load
+
+FORMATS = ("safetensors", "onnx", "pt2")
+
+
+def export(model: PathLike, out: PathLike, *, format: str = "safetensors") -> Path:
+    """Write a run's or a checkpoint's model to the folder `out`, and return the path of the file of that `format`.
+
+    Every export has `model.safetensors` and `config.json`. One folder may hold several formats of one model.
+    """
+    if format not in FORMATS:
+        raise BoxsegError(f"--format must be one of {', '.join(FORMATS)}, not {format!r}")
+    predictor, out = load(model, "cpu"), Path(out)
+    portable = (PortableInstance if predictor.task == "instance" else PortableSemantic)(predictor)
+    card, (description, weights) = predictor.model, load_model(Path(model), None)
+    config = {
+        "format_version": FORMAT_VERSION,
+        "task": card.task,
+        "classes": card.classes.titles,
+        "class_ids": [None, *card.classes.ids],
+        "inputs": portable.inputs,
+        "outputs": {"scores": portable.output},
+        "preprocessing": {"mean": MEAN, "std": STANDARD_DEVIATION, "in_graph": True}
+        | {key: getattr(card.network, key) for key in ("image_size", "square")},
+        "network": asdict(card.network) | {"encoder": Path(card.network.encoder).name},
+        "predict": asdict(card.predict),
+    }
+    text, content = json.dumps(config, indent=1) + "\n", model_bytes(description, weights)
+    with claim(out, "model export"):
+        if (out / FILE_NAME).exists() and (out / FILE_NAME).read_bytes() != content:
+            raise BoxsegError(f"{out}: holds the export of another model; choose another --out, or delete it")
+        if format != "safetensors":
+            graph = portable.as_onnx(text) if format == "onnx" else portable.as_pt2(text)
+        write_bytes(out / FILE_NAME, content)
+        write_text(out / "config.json", text)
+        if format != "safetensors":
+            write_bytes(out / f"model.{format}", graph)
+    return out / f"model.{format}"

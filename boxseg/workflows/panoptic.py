@@ -1,0 +1,132 @@
+"""`boxseg panoptic`."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import PathLike, digest, write_bytes
+from boxseg.core.images import read_image
+from boxseg.core.label_writer import Provenance, Result
+from boxseg.core.masks import BoxMask
+from boxseg.core.partition import Partition
+from boxseg.core.records import ClassMap, Pixels, Sample
+from boxseg.core.run_lengths import decode_runs
+from boxseg.core.windows import Window
+from boxseg.inference.open_set import Detected, Partitioner
+from boxseg.labelgen.base import Generator, Options, Scene
+from boxseg.labelgen.registry import create_generator, members
+from boxseg.viz.partitions import animation, partition_overlay
+from boxseg.workflows.data import find_sample, known_classes
+from boxseg.workflows.detections import load_boxed
+from boxseg.workflows.folder_job import Summary, fill_folder
+from boxseg.workflows.recipes import load_panoptic_recipe
+from boxseg.workflows.team import join_team, on_devices
+
+_FRAMES = 40
+
+
+@on_devices
+def panoptic(
+    data: PathLike,
+    out: PathLike,
+    *,
+    detections: PathLike | None = None,
+    detector: PathLike | None = None,
+    min_score: float | None = None,
+    known: PathLike | Sequence[str] | None = None,
+    masks_from: str | None = None,
+    model: PathLike | None = None,
+    method: str | None = None,
+    config: PathLike = "default",
+    animate: str | None = None,
+    split: str | None = None,
+    images: PathLike | None = None,
+    device: str | None = None,
+    devices: int = 1,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+) -> Summary:
+    """Divide each image of `data` into detected objects of the `known` classes and unknown segments.
+
+    With no `detections`, a detector runs. `settings` overrides the recipe `config`, as in `{"search.steps": 9000}`.
+    """
+    named = {key: value for key, value in {"method": method, "masks_from": masks_from}.items() if value}
+    team, recipe = join_team(device), load_panoptic_recipe(os.fspath(config), {**(settings or {}), **named})
+    if not detections and not detector:
+        detections, detector = recipe.detections, recipe.detector
+    source = "none" if recipe.method == "threshold" else recipe.masks_from or "grabcut+"
+    if model and not {"sam", "box-net"} & set(members(source)):
+        raise BoxsegError("--model is for --masks-from sam and box-net")
+    generator = None if source == "none" else create_generator(source, Options(device, seed, model=model))
+    boxed = load_boxed(
+        data, split, images, detections, detector, min_score, device, known=known_classes(known or recipe.known)
+    )
+    dataset, partitioner = boxed.dataset.keeping(lambda box: not box.crowd), Partitioner(recipe, device, seed)
+    shown = find_sample(dataset, animate) if animate else None
+    if shown and recipe.method != "anneal":
+        raise BoxsegError(f"--animate shows the search, and --method {recipe.method} has none")
+    keep_masks = recipe.masks_from in (None, "none")
+
+    def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
+        for (sample, image), partition in zip(items, partitioner(_scenes(items, generator, keep_masks)), strict=True):
+            yield _result(sample, image, partition, dataset.classes)
+
+    used = {key: value for key, value in asdict(recipe).items() if key not in ("detections", "detector", "known")}
+    used |= boxed.settings | {"known": dataset.classes.names, "masks": generator and generator.settings()}
+    provenance = Provenance("panoptic", used, seed, digest(partitioner.fingerprint, generator and generator.weights()))
+    batch = 1 if partitioner.batches.size == 1 else 2 * partitioner.batches.size
+    summary = fill_folder(dataset, Path(out), provenance, produce, team, batch, detect=boxed.detect)
+
+    def draw_search(sample: Sample) -> None:
+        image = read_image(sample.path, sample.upright)
+        sample = replace(sample, boxes=boxed.detect(image)) if boxed.detect else sample
+        (scene,), names = _scenes([(sample, image)], generator, keep_masks), _names(sample, dataset.classes)
+        write_bytes(Path(out, "search.gif"), animation(image, partitioner.progress(scene, _FRAMES), names))
+
+    if shown:
+        team.first(lambda: draw_search(shown))
+    return summary
+
+
+def _scenes(items: Sequence[tuple[Sample, Pixels]], generator: Generator | None, keep_masks: bool) -> list[Detected]:
+    """Boxes become masks first, where they have none of their own that is to be kept."""
+
+    def own_mask(sample: Sample, segmentation: Any) -> BoxMask | None:
+        runs = decode_runs(segmentation, sample.shape) if segmentation and keep_masks else None
+        return BoxMask(window, runs.mask(window)) if runs and (window := runs.extent) else None
+
+    masks = [[own_mask(sample, box.mask) for box in sample.objects] for sample, _ in items]
+    if generator:
+        bare = [[k for k, mask in enumerate(own) if mask is None] for own in masks]
+        scenes = [
+            Scene(image, sample.corners[ks], sample.name) for (sample, image), ks in zip(items, bare, strict=True)
+        ]
+        for own, places, made in zip(masks, bare, generator(scenes), strict=True):
+            for place, mask in zip(places, made, strict=True):
+                own[place] = BoxMask(mask.window, mask.whole)
+    return [
+        Detected(image, sample.corners, [1.0 if box.score is None else box.score for box in sample.objects], own)
+        for (sample, image), own in zip(items, masks, strict=True)
+    ]
+
+
+def _names(sample: Sample, classes: ClassMap) -> list[str]:
+    return [classes.titles[box.label] for box in sample.objects]
+
+
+def _result(sample: Sample, image: Pixels, partition: Partition, classes: ClassMap) -> Result:
+    """In the class map, unknown segments are background. A rejected detection has an empty mask."""
+    labels = np.array([*(box.label for box in sample.objects), 0], classes.dtype)[partition.detections]
+    masks = []
+    for index, corners in enumerate(sample.corners):
+        window = Window.of(corners, sample.shape)
+        for segment in np.flatnonzero(partition.detections == index).tolist():
+            window = window.joined(partition.windows[segment])
+        masks.append(BoxMask(window, (partition.detections == index)[partition.segments[window.slices]]))
+    overlay = partition_overlay(image, partition, _names(sample, classes))
+    return Result(labels[partition.segments], masks, partition, overlay)

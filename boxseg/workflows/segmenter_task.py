@@ -1,0 +1,102 @@
+"""What training for classes and for instances share: the network, its start, and each round's labels."""
+
+from abc import abstractmethod
+from collections import deque
+from functools import partial, reduce
+from pathlib import Path
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.label_folder import LabelFolder
+from boxseg.core.records import ClassMap, Sample
+from boxseg.datamodules.truth import has_truth, true_semantic
+from boxseg.labelgen.base import Options
+from boxseg.models.model_file import ModelCard, load_model
+from boxseg.models.segmenter import Segmenter
+from boxseg.workflows.data import log
+from boxseg.workflows.label import label_dataset
+from boxseg.workflows.splits import fully_supervised
+from boxseg.workflows.task import GROUND_TRUTH, Job, Task
+from boxseg.workflows.threads import map_threads
+
+
+class SegmenterTask(Task):
+    def __init__(self, job: Job, init: Path | None) -> None:
+        super().__init__(job, init)
+        recipe, datasets = job.recipe, job.training
+        for dataset in datasets:
+            dataset.require_boxes()
+        self.classes = reduce(ClassMap.union, (dataset.classes for dataset in datasets))
+        self.supervised = fully_supervised(datasets, recipe.true_masks, job.seed)
+        if recipe.labels == GROUND_TRUTH:
+            self.supervised = {sample.path for dataset in datasets for sample in dataset.samples}
+        for sample in (sample for dataset in datasets for sample in dataset.samples):
+            if sample.path in self.supervised and sample.annotated and not self.has_truth(sample):
+                raise BoxsegError(f"{sample.path}: is to train on its true mask, but the data set has none for it")
+        job.team.first(self._read_true_masks)
+        self.network = self._adopted(init) if init else Segmenter.for_task(recipe.task, recipe.model, len(self.classes))
+        self._start = {key: value.clone() for key, value in self.network.state_dict().items()}
+        blueprint = self.network.body.blueprint
+        self.description = ModelCard(
+            recipe.task, self.classes, recipe.model, blueprint, recipe.predict, recipe.crf
+        ).describe()
+
+    def has_truth(self, sample: Sample) -> bool:
+        return has_truth(sample)
+
+    def _read_true_masks(self) -> None:
+        """So that a damaged one is reported now, and not hours later."""
+        for dataset in filter(None, [*self.job.training, self.job.validation]):
+            used = [
+                s
+                for s in dataset.samples
+                if has_truth(s) and (dataset is self.job.validation or s.path in self.supervised)
+            ]
+            deque(map_threads(partial(true_semantic, classes=dataset.classes), used), maxlen=0)
+
+    def _adopted(self, source: Path) -> Segmenter:
+        """A network with another model's weights. A classifier's rows are matched by class name."""
+        recipe = self.job.recipe
+        description, weights = load_model(source, recipe.task)
+        start = ModelCard.described_by(description)
+        found = start.network.architecture, start.network.encoder
+        if found != (recipe.model.architecture, recipe.model.encoder):
+            raise BoxsegError(f"{source}: is {' on '.join(found)}, unlike the recipe's network; use the same --config")
+        network = Segmenter.for_task(recipe.task, recipe.model, len(self.classes), start.blueprint)
+        table = start.classes.indices_in(self.classes)[: len(start.classes)]
+        heads = tuple(f"body.{name}." for name in network.body.classifiers if recipe.task == "semantic")
+        for key, value in network.state_dict().items():
+            other = weights.get(key)
+            if other is not None and key.startswith(heads) and other.shape[1:] == value.shape[1:]:
+                rows, other_rows = value.unflatten(0, (len(self.classes), -1)), other.unflatten(0, (len(table), -1))
+                rows[table[table >= 0]] = other_rows[table >= 0]
+            elif other is not None and other.shape == value.shape:
+                value.copy_(other)
+            else:
+                raise BoxsegError(f"{source}: is another network than the recipe's (see {key}); use the same --config")
+        return network
+
+    def start_round(self, number: int) -> None:
+        """Give the network the weights that a round starts from."""
+        job = self.job
+        warm = number > 1 and job.recipe.warm_start
+        self.network.load_state_dict(load_model(job.run.round(number - 1), job.recipe.task)[1] if warm else self._start)
+        self.network.train()
+
+    def labels(self, number: int, position: int) -> LabelFolder | None:
+        """A round's labels for one of the training sets; None if all of its images train on true masks."""
+        if all(sample.path in self.supervised for sample in self.job.training[position].samples):
+            return None
+        return self.job.first_labels(position) if number == 1 else self.relabel(number, position)
+
+    @abstractmethod
+    def relabel(self, number: int, position: int) -> LabelFolder:
+        """The labels of a later round, from the model of the round before."""
+
+    def validation_labels(self) -> LabelFolder | None:
+        """Whatever the training labels are, GrabCut+ makes the ones that pick checkpoints, so rounds compare."""
+        job, dataset = self.job, self.job.validation
+        if not dataset or not any(sample.objects for sample in dataset.samples):
+            log.warning("there is no validation box, so the last checkpoint of the last round is the model")
+            return None
+        label_dataset(dataset, out := job.run.path / "validation-labels", "grabcut+", Options(job.device), job.team)
+        return LabelFolder(out)

@@ -1,0 +1,128 @@
+"""A detector's output as COCO results, and the matching of its classes to a data set's."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from itertools import count
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from boxseg.core import limits
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import read_json
+from boxseg.core.records import Box, ClassMap, Dataset, Sample
+from boxseg.core.run_lengths import decode_runs
+from boxseg.datamodules.formats import coco
+from boxseg.datamodules.formats.listing import Entry, Problems, check_units, usable_boxes
+
+
+def _image_index(samples: tuple[Sample, ...]) -> tuple[dict[str, Sample], dict[str, list[Sample]]]:
+    by_name = defaultdict(list)
+    for sample in samples:
+        for key in {sample.name, sample.name + sample.path.suffix, sample.path.name, sample.path.stem}:
+            by_name[key].append(sample)
+        if sample.path.stem.isdecimal() and (number := str(int(sample.path.stem))) != sample.path.stem:
+            by_name[number].append(sample)  # COCO names a file after its id, and VOC's tools do the reverse
+    return {str(sample.id): sample for sample in samples}, by_name
+
+
+def _resolve_images(keys: set[int | str], dataset: Dataset, path: Path) -> dict[int | str, Sample]:
+    """All of a file's `image_id`s are ids or all are names. Where both readings fit and differ, text is a name."""
+    by_id, by_name = _image_index(dataset.samples)
+    as_ids = {key: by_id[str(key)] for key in keys if str(key) in by_id}
+    as_names = {}
+    for key in keys:
+        written = str(key).replace("\\", "/")
+        found = by_name.get(written) or by_name.get(PurePosixPath(written).name, [])
+        if len(found := [s for s in found if written in (s.name, s.name + s.path.suffix)] or found) == 1:
+            as_names[key] = found[0]
+        elif found and len(as_ids) < len(keys):
+            raise BoxsegError(f'{path}: the "image_id" {key} could be {found[0].path} or {found[1].path}')
+    ids_first = all(isinstance(key, int) or (key in as_ids and as_ids[key].id == key) for key in keys)
+    if len(as_ids) == len(as_names) == len(keys) and as_ids != as_names and ids_first and not dataset.has_ids:
+        key = next(key for key in sorted(keys, key=str) if as_ids[key] != as_names[key])
+        raise BoxsegError(
+            f'{path}: the "image_id" {key} could be the position of {as_ids[key].path.name} or the name of '
+            f"{as_names[key].path.name}; write file names instead"
+        )
+    mixed = as_ids | {key: sample for key, sample in as_names.items() if isinstance(key, str)}
+    for reading in (*((as_ids, as_names) if ids_first else (as_names, as_ids)), mixed):
+        if len(reading) == len(keys):
+            return reading
+    stray = sorted(keys - max(as_names, mixed, key=len).keys(), key=str)
+    raise BoxsegError(
+        f'{path}: {len(stray)} "image_id"s, such as {stray[0]}, match no image of {dataset.source} '
+        f"({dataset.selection}); an image is named by its id, its file name or its stem"
+    )
+
+
+def _rows(path: Path) -> tuple[list[Any], dict[str, str] | None]:
+    """The detections, and the file's own names for category ids. A whole COCO file will do too."""
+    document = read_json(path)
+    if isinstance(document, list):
+        return document, None
+    try:
+        files = {str(image["id"]): image["file_name"] for image in document.get("images") or []}
+        names = {str(row["id"]): str(row["name"]) for row in document.get("categories") or []}
+        rows = [
+            {**row, "image_id": files.get(str(outer["image_id"]), outer["image_id"])}
+            for outer in document["annotations"]
+            for row in outer.get("segments_info", [outer])
+        ]
+    except (AttributeError, KeyError, TypeError) as error:
+        raise BoxsegError(f"{path}: not COCO results, a list of image_id, category_id, bbox and score") from error
+    return [row for row in rows if not coco.is_crowd(row) and not row.get("rejected")], names or None
+
+
+def _detection(row: Any, label: int, sample: Sample) -> Box:
+    mask = coco.segmentation(row.get("segmentation"))
+    extent = decode_runs(mask, sample.shape).extent if mask else None
+    if not row.get("bbox") and extent:
+        row = {**row, "bbox": [extent.x0, extent.y0, *extent.shape[::-1]]}
+    box = coco.read_box(row, label, None)
+    if box.score is not None and not 0 <= box.score <= 1:
+        raise BoxsegError(f'its "score" must be from 0 to 1, not {box.score:g}')
+    return replace(box, truth=None, mask=mask if extent else None)
+
+
+def with_detections(dataset: Dataset, path: Path, numbering: ClassMap, min_score: float = 0) -> Dataset:
+    """`dataset` with the file's boxes. A `category_id` is one of `numbering`, unless the file names its classes.
+
+    Classes are matched by name, and detections of those that the data set lacks are counted and left out.
+    """
+    rows, own_names = _rows(path)
+    names = own_names or dict(zip(map(str, numbering.ids), numbering.names, strict=True))
+    problems, labels, foreign = Problems(), dict[str, int](), Counter[str]()
+    try:
+        images = _resolve_images({coco.field(row, "image_id", int, str) for row in rows}, dataset, path)
+    except BoxsegError as error:
+        raise BoxsegError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
+    entries = {sample.name: Entry(sample.path, str(path)) for sample in dataset.samples}
+    for position, row in enumerate(rows, 1):
+        with problems.at(f"{path}, detection {position}"):
+            name = row.get("category_name") or names.get(id := str(coco.field(row, "category_id", int, str)))
+            if not isinstance(name, str):
+                raise BoxsegError(
+                    f'its "category_id" {id} is not among the ids {min(names, default="")} ({next(iter(names.values()), "")}) '
+                    f'and so on; if the detector numbers its classes otherwise, add a "category_name" to each detection'
+                )
+            if name not in labels:
+                labels[name] = dataset.classes.index(name)
+            sample = images[row["image_id"]]
+            box = _detection(row, labels[name], sample)
+            if labels[name] < 0:
+                foreign[name] += 1
+            elif box.score is None or box.score >= min_score:
+                entries[sample.name].boxes.append(box)
+    if foreign and len(foreign) == len(labels):
+        raise BoxsegError(f"{path}: none of its classes, such as {min(foreign)}, is one of {dataset.classes.in_words}")
+    if foreign:
+        problems.add(
+            "note", path, f"{foreign.total()} detections of other classes, such as {min(foreign)}, are not used"
+        )
+    ids, samples = count(1), []
+    for sample in dataset.samples:
+        if len(entries[sample.name].boxes) > limits.BOXES_PER_IMAGE:
+            raise BoxsegError(f"{path}: has more than the limit of {limits.BOXES_PER_IMAGE:,} boxes for {sample.path}")
+        samples.append(replace(sample, boxes=tuple(usable_boxes(entries[sample.name], sample.shape, ids, problems))))
+    check_units(list(entries.values()), samples, problems)
+    return replace(dataset, samples=tuple(samples), problems=(*dataset.problems, *problems), searched=str(path))

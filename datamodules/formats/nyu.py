@@ -1,0 +1,98 @@
+"""NYU Depth v2's `nyu_depth_v2_labeled.mat` (Silberman et al., 2012), with `splits.mat` beside it.
+
+Jobs read images from files, so it is unpacked once into the cache, as a COCO panoptic data set.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import atomic, cache_folder, digest, write_json
+from boxseg.core.matlab import read_mat
+from boxseg.core.partition import Partition, segment_ids, write_segments
+from boxseg.datamodules.formats import coco
+from boxseg.datamodules.formats.listing import Listing, Problems, no_such_split
+
+_COCO_NAMES = {
+    "television": "tv",
+    "sofa": "couch",
+    "table": "dining table",
+    "refridgerator": "refrigerator",
+    "remote control": "remote",
+    "cellphone": "cell phone",
+    "plant": "potted plant",
+    "stuffed animal": "teddy bear",
+    "luggage": "suitcase",
+    "blow dryer": "hair drier",
+    "hair dryer": "hair drier",
+}
+"""NYU's names for COCO's classes, where they differ."""
+
+
+def recognises(path: Path) -> bool:
+    return path.suffix.lower() == ".mat" and path.is_file()
+
+
+def splits(path: Path) -> dict[str, Path]:
+    return dict.fromkeys(("train", "test"), file) if (file := path.with_name("splits.mat")).is_file() else {}
+
+
+def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
+    if split is not None and split not in splits(path):
+        raise no_such_split(path, split, splits(path) or ["none without the publishers' splits.mat beside it"])
+    status = path.stat()
+    index = cache_folder() / "nyu" / digest(str(path), status.st_size, status.st_mtime_ns) / "panoptic.json"
+    if not index.is_file():
+        _unpack(path, index)
+    listing = coco.read(index, None, index.parent / "images", problems)
+    if split is None:
+        return listing
+    chosen = set(np.ravel(read_mat(splits(path)[split], f"{split}Ndxs")[0]).tolist())
+    return replace(listing, entries=[entry for entry in listing.entries if entry.id in chosen], selection=split)
+
+
+def _unpack(path: Path, index: Path) -> None:
+    try:
+        import h5py
+    except ImportError as error:
+        raise BoxsegError(f"{path}: reading NYU Depth v2 needs the extra nyu: pip install 'boxseg[nyu]'") from error
+    document: dict[str, list[Any]] = {"images": [], "annotations": []}
+    try:
+        with h5py.File(path) as file:
+            names = [np.ravel(file[ref]).astype("<u2").tobytes().decode("utf-16-le") for ref in np.ravel(file["names"])]
+            names = [_COCO_NAMES.get(name, name) for name in names]
+            ids = [0, *(names.index(name) + 1 for name in names)]  # two names for one class of COCO's become one
+            for number in range(1, len(file["images"]) + 1):
+                # MATLAB's arrays are stored with their axes reversed.
+                image, labels, instances = (file[key][number - 1].T for key in ("images", "labels", "instances"))
+                name = f"{number:04}.png"
+                with atomic(index.parent / "images" / name) as temporary:
+                    Image.fromarray(image).save(temporary, "PNG", compress_level=1)
+                segments = _write_truth(index.with_suffix("") / name, labels, instances, ids)
+                document["images"].append({"id": number, "file_name": name})
+                document["annotations"].append({"image_id": number, "file_name": name, "segments_info": segments})
+    except (IndexError, KeyError, OSError, TypeError, ValueError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise BoxsegError(
+            f"{path}: not NYU Depth v2's labelled file, with images, labels, instances and names: {error}"
+        ) from error
+    write_json(index, document | {"categories": [{"id": id, "name": names[id - 1]} for id in sorted(set(ids[1:]))]})
+
+
+def _write_truth(path: Path, labels: Any, instances: Any, class_ids: list[int]) -> list[dict[str, Any]]:
+    """An object is a class with an instance number. Class 0 is unlabelled."""
+    keys, numbers = np.unique(labels.astype(np.int64) << 16 | instances, return_inverse=True)
+    ids = np.where(keys >> 16 > 0, segment_ids(len(keys)), 0).astype(np.uint32)
+    write_segments(path, ids[numbers])
+    return [
+        {"id": id, "category_id": class_ids[key >> 16], "bbox": [window.x0, window.y0, *window.shape[::-1]]}
+        for key, id, window in zip(
+            keys.tolist(), ids.tolist(), Partition(numbers.astype(np.int32), keys).windows, strict=True
+        )
+        if id
+    ]

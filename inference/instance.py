@@ -1,0 +1,57 @@
+"""The mask of the object in each box, from a trained DeepLab_BOX or DeepMask."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from boxseg.core.masks import BoxMask
+from boxseg.core.records import Boxes, Pixels
+from boxseg.core.supplied import supplied_boxes, supplied_image
+from boxseg.core.windows import Mask, Window
+from boxseg.inference.predictor import Predictor
+from boxseg.ops.box_crops import crop_one, paste
+from boxseg.ops.devices import Batches, fast_precision
+
+
+class InstancePredictor(Predictor):
+    task = "instance"
+
+    def __init__(self, path: Path, device: str | None = None, flip: bool | None = None) -> None:
+        super().__init__(path, device, flip=flip)
+        self.batches = Batches(self.device, cpu=1, gpu=64)
+
+    def __call__(self, image: ArrayLike, boxes: ArrayLike) -> Mask:
+        """(N, H, W) booleans for an RGB image and (N, 4) boxes, `x0, y0, x1, y1` in pixels."""
+        pixels = supplied_image(image)
+        masks = [mask.full(pixels.shape) for mask in self.masks([(pixels, supplied_boxes(boxes, pixels.shape))])]
+        return np.array(masks, bool).reshape(-1, *pixels.shape[:2])
+
+    def masks(self, scenes: Sequence[tuple[Pixels, Boxes]]) -> Iterator[BoxMask]:
+        """One for each box of each image, in order. It may be empty."""
+        images = [torch.tensor(image, device=self.device) for image, _ in scenes]
+        return self.batches.map(self._segment, [(images[k], box) for k, scene in enumerate(scenes) for box in scene[1]])
+
+    def _segment(self, items: Sequence[tuple[Tensor, Boxes]], size: int) -> list[BoxMask]:
+        boxes = torch.tensor(np.array([box for _, box in items]), dtype=torch.float32)
+        side = self.model.network.image_size
+        crops = [crop_one(image, box.to(self.device), side) for (image, _), box in zip(items, boxes, strict=True)]
+        # Always a whole batch: with one shape, a box's mask cannot depend on its company.
+        with fast_precision(self.device):
+            scores = self.network.averaged(torch.stack(crops + crops[-1:] * (size - len(crops))), self.settings.flip)
+        masks = []
+        for (image, corners), box, crop, coarse in zip(items, boxes, crops, scores.float().cpu(), strict=False):
+            window = Window.of(corners, image.shape)
+            foreground = paste(coarse, box[None], torch.tensor([window]).float(), window.shape)[0] > 0
+            masks.append(BoxMask(window, foreground.numpy(), quality=_expected_iou(coarse[0], crop[..., 3].cpu())))
+        return masks
+
+
+def _expected_iou(scores: Tensor, box: Tensor) -> float:
+    """Of the mask with one drawn from the network's own probabilities, softened because it is too sure of itself."""
+    inside = torch.nn.functional.adaptive_avg_pool2d(box[None] / 255, scores.shape)[0]
+    likely, chosen = (scores / 2).sigmoid() * inside, (scores > 0) * inside
+    return float(torch.minimum(likely, chosen).sum() / torch.maximum(likely, chosen).sum().clamp(min=1e-6))

@@ -1,0 +1,107 @@
+"""A model with all of its preprocessing as one graph, for runtimes that have no boxseg."""
+
+import io
+import logging
+import warnings
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.export import Dim, ExportedProgram
+
+from boxseg.core.errors import BoxsegError
+from boxseg.inference.predictor import Predictor
+from boxseg.models.preprocessing import resize
+from boxseg.ops.box_crops import crop, paste
+from boxseg.ops.resample import resample
+
+_OUTSIDE = -20.0  # the score beyond an object's box
+_IMAGES = "uint8 (batch, height, width, 3): RGB from 0 to 255, of any size. Resizing and normalising are in the graph"
+
+
+def _whole(images: Tensor) -> Tensor:
+    """The corners (4,) of the images, as a tensor that follows their size."""
+    width, height = (torch.full((1,), images.shape[axis], dtype=torch.float32) for axis in (2, 1))
+    return torch.cat([torch.zeros(2), width, height])
+
+
+class Portable(nn.Module):
+    """It repeats the predictor's steps, less the CRF and tiles, in operators that export."""
+
+    inputs: dict[str, str]
+    output: str
+
+    def __init__(self, predictor: Predictor) -> None:
+        super().__init__()
+        self.network, self.settings = predictor.network, predictor.settings
+
+    def example(self) -> dict[str, tuple[Tensor, dict[int, str]]]:
+        """For each input, a value and the names of its free axes."""
+        return {"images": (torch.zeros(2, 203, 311, 3, dtype=torch.uint8), {0: "batch", 1: "height", 2: "width"})}
+
+    def program(self) -> ExportedProgram:
+        example = self.example()
+        free = {name: dict.fromkeys(axes, Dim.DYNAMIC) for name, (_, axes) in example.items()}
+        # Without this, a size of 1 would be a case of its own.
+        with torch.fx.experimental._config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined,unused-ignore]
+            program = torch.export.export(self.eval(), tuple(v for v, _ in example.values()), dynamic_shapes=free)
+        for node in program.graph.nodes:
+            node.meta.pop("stack_trace", None)  # it has the paths of this machine
+        return program
+
+    def as_pt2(self, config: str) -> bytes:
+        torch.export.save(self.program(), buffer := io.BytesIO(), extra_files={"config.json": config})
+        return buffer.getvalue()
+
+    def as_onnx(self, config: str) -> bytes:
+        try:
+            import onnxscript  # noqa: F401
+        except ImportError as error:
+            raise BoxsegError("--format onnx needs the extra onnx: pip install 'boxseg[onnx]'") from error
+        for name in ("torch.onnx", "onnxscript", "onnx_ir"):
+            logging.getLogger(name).setLevel(logging.ERROR)
+        names = {name: axes for name, (_, axes) in self.example().items()}
+        with warnings.catch_warnings(action="ignore"):
+            converted: Any = torch.onnx.export(
+                self.program(), input_names=list(names), output_names=["scores"], dynamic_shapes=names, verbose=False
+            )
+        converted.model.metadata_props["config.json"] = config
+        return bytes(converted.model_proto.SerializeToString())
+
+
+class PortableSemantic(Portable):
+    inputs = {"images": _IMAGES}  # noqa: RUF012
+    output = "float32 (batch, classes, height, width): the highest score gives the index in `classes`"
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps: list[Tensor] = []
+        for scale in sorted(self.settings.scales, reverse=True):
+            shape = self.network.settings.input_shape(images.shape[1:3], scale)
+            view = resample(images, _whole(images).expand(images.shape[0], 1, 4), shape)[:, 0].round()
+            scores = self.network.averaged(view, self.settings.flip)
+            maps.append(resize(scores, maps[0].shape[2:]) if maps else scores)
+        return F.interpolate(torch.stack(maps).mean(0), images.shape[1:3], mode="bilinear")
+
+
+class PortableInstance(Portable):
+    inputs = {  # noqa: RUF012
+        "images": _IMAGES,
+        "boxes": "float32 (batch, boxes, 4): x0, y0, x1, y1 in pixels from 0, the far edge exclusive, inside the image",
+    }
+    output = "float32 (batch, boxes, height, width): a box's mask is where its score is above 0"
+
+    def example(self) -> dict[str, tuple[Tensor, dict[int, str]]]:
+        return super().example() | {
+            "boxes": (torch.tensor([10.0, 20, 90, 80]).repeat(2, 5, 1), {0: "batch", 1: "boxes"})
+        }
+
+    def forward(self, images: Tensor, boxes: Tensor) -> Tensor:
+        height, width = images.shape[1:3]
+        crops, flat = crop(images, boxes, self.network.settings.image_size).flatten(0, 1), boxes.flatten(0, 1)
+        scores = self.network.averaged(crops, self.settings.flip)[:, 0]
+        pasted = paste(scores, flat, _whole(images).expand(flat.shape[0], 4), (height, width))
+        x0, y0, x1, y1 = flat[..., None, None].unbind(1)
+        y, x = torch.arange(height)[:, None] + 0.5, torch.arange(width) + 0.5
+        inside = (y >= y0) & (y < y1) & (x >= x0) & (x < x1)
+        return torch.where(inside, pasted, _OUTSIDE).unflatten(0, boxes.shape[:2])
