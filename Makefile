@@ -19,16 +19,17 @@ demo: $(READY)
 	$(BIN)/boxseg demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
-# mypy does not follow setuptools' package-dir, so it checks a tree of links in the installed shape.
+# mypy and the import rules do not follow setuptools' package-dir, so they check a copy in the installed shape.
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/types/boxseg
 	mkdir -p build/types/boxseg
-	ln -s $(abspath $(filter-out %__pycache__,$(wildcard boxseg/*)) $(MAPPED)) build/types/boxseg/
+	cp -R $(abspath $(filter-out %__pycache__,$(wildcard boxseg/*)) $(MAPPED)) build/types/boxseg/
 	cd build/types && ../../$(BIN)/mypy --strict --config-file ../../pyproject.toml -p boxseg
+	cd build/types && ../../$(BIN)/lint-imports --no-cache --config ../../pyproject.toml
 
 # One benchmark alone: make bench ONLY=labels
 bench: $(READY)

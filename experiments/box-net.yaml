@@ -12,7 +12,7 @@ data:
   box_jitter: 0.04
   views: 4
   colour_jitter: 0
-  epochs: 12
+  epochs: 16
   min_steps: 300
   validations: 1
 optimiser:
@@ -20,4 +20,5 @@ optimiser:
   encoder_lr: 0
   weight_decay: 0.05
 clean_up:
+  occlusion: true
   min_area: 0.05

@@ -35,6 +35,8 @@ class Portable(nn.Module):
     def __init__(self, predictor: Predictor) -> None:
         super().__init__()
         self.network, self.settings = predictor.network, predictor.settings
+        for parameter in self.network.parameters():  # torch's archive does not take channels-last weights
+            parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
 
     def example(self) -> dict[str, tuple[Tensor, dict[int, str]]]:
         """For each input, a value and the names of its free axes."""
@@ -43,9 +45,7 @@ class Portable(nn.Module):
     def program(self) -> ExportedProgram:
         example = self.example()
         free = {name: dict.fromkeys(axes, Dim.DYNAMIC) for name, (_, axes) in example.items()}
-        # Without this, a size of 1 would be a case of its own.
-        with torch.fx.experimental._config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined,unused-ignore]
-            program = torch.export.export(self.eval(), tuple(v for v, _ in example.values()), dynamic_shapes=free)
+        program = torch.export.export(self.eval(), tuple(value for value, _ in example.values()), dynamic_shapes=free)
         for node in program.graph.nodes:
             node.meta.pop("stack_trace", None)  # it has the paths of this machine
         return program

@@ -13,8 +13,8 @@ from boxseg.core.masks import BoxMask, ClassImage
 from boxseg.core.recipe import CleanUpSettings, CrfSettings
 from boxseg.core.records import Box, ClassMap, Pixels, Sample
 from boxseg.core.sizes import shrunk
-from boxseg.core.windows import Window
-from boxseg.ops.decisions import decide
+from boxseg.core.windows import Mask, Window
+from boxseg.ops.decisions import best_classes, decide
 
 _EXCLUDED = 20.0  # nats; far more than a CRF can make up
 _THICK = 0.022  # of the image's longer side; a thinner dispute is about the outline, which SAM draws better
@@ -94,15 +94,27 @@ def _with_first_labels(
     return F.interpolate(scores[None], shape, mode="bilinear")[0].add(nats * agrees)
 
 
-def with_second_opinion(first: NDArray[np.int32], second: NDArray[np.int32], share: float) -> NDArray[np.int32]:
-    """`first` (H, W), but where `second` sees a thick part of an object in its background, a hint of that object.
-
-    SAM leaves out what lies on an object, such as the plates on a table. A `share` of the disputed pixels gets the
-    object's class, and the rest is ignore. If the like of them is background elsewhere, that outweighs the hint.
-    """
-    side = max(1, round(_THICK * max(first.shape)))
+def _disputed(first: NDArray[np.int32], second: NDArray[np.int32]) -> Mask:
+    """Where `second` sees a thick part of an object in the background of `first`."""
+    side = round(_THICK * max(first.shape)) | 1
     disputed = ((first == 0) & (second > 0)).view(np.uint8)
-    thick = cv2.morphologyEx(disputed, cv2.MORPH_OPEN, np.ones((side | 1,) * 2, np.uint8)) > 0
-    hinted = first.copy()
-    hinted[thick] = np.where(np.random.default_rng(0).random(np.count_nonzero(thick)) < share, second[thick], -1)
+    return np.asarray(cv2.morphologyEx(disputed, cv2.MORPH_OPEN, np.ones((side, side), np.uint8)) > 0)
+
+
+def with_hints(first: NDArray[np.int32], second: NDArray[np.int32], share: float) -> NDArray[np.int32]:
+    """SAM leaves out what lies on an object, such as the plates on a table, and a `second` method takes it in.
+
+    A `share` of the disputed pixels gets the second method's class, and the rest is ignore. Where the like of them
+    is background elsewhere in the data, that outweighs the hint.
+    """
+    hinted, disputed = first.copy(), _disputed(first, second)
+    hinted[disputed] = np.where(np.random.default_rng(0).random(disputed.sum()) < share, second[disputed], -1)
     return hinted
+
+
+def settled(first: NDArray[np.int32], second: NDArray[np.int32], scores: Tensor) -> NDArray[np.int32]:
+    """Each disputed part goes, whole, to the side that the network's (C, h, w) `scores` take on most of it."""
+    _, parts = cv2.connectedComponents(_disputed(first, second).view(np.uint8))
+    agrees = best_classes(scores, first.shape).cpu().numpy() == second
+    won = np.bincount(parts.ravel(), np.where(agrees, 1, -1).ravel()) > 0
+    return np.where(won[parts] & (parts > 0), second, first)

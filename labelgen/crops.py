@@ -40,8 +40,10 @@ def _visible(shape: tuple[int, ...], window: Window, margin: int) -> NDArray[np.
     return visible
 
 
-def cut_out(boxes: Sequence[tuple[Scene, Window]], boundaries: Boundaries, margin: int) -> list[NDArray[np.uint8]]:
-    """The host's part: the stacked images, their visible parts and, if the user gave maps, their boundaries."""
+def cut_out(
+    boxes: Sequence[tuple[Scene, Window]], boundaries: Boundaries, margin: int
+) -> list[list[NDArray[np.uint8]]]:
+    """The host's part: the images, their visible parts and, if the user gave maps, their boundaries."""
     layers = [
         [stretch(scene.image, window, margin) for scene, window in boxes],
         [_visible(scene.image.shape, window, margin) for scene, window in boxes],
@@ -51,7 +53,7 @@ def cut_out(boxes: Sequence[tuple[Scene, Window]], boundaries: Boundaries, margi
             if (whole := boundaries.given_map(scene)) is not None
         ],
     ]
-    return [np.stack(layer) for layer in layers if layer]
+    return [layer for layer in layers if layer]
 
 
 def make_crops(layers: list[NDArray[np.uint8]], boundaries: Boundaries, batch: int) -> Crops:

@@ -1,6 +1,6 @@
 """`grabcut+`: GrabCut with a learnt boundary term (Khoreva et al., section 3.2.1)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -46,19 +46,24 @@ class GrabCutPlus(Generator):
         return self.boundaries.files(name)
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        boxes = [(scene, window) for scene in scenes for window in scene.windows]
-        masks = (
-            self.finish(level, scene.image, window, quality)
-            for (scene, window), (level, quality) in zip(boxes, self.batches.map(self._levels, boxes), strict=True)
-        )
+        masks = self._masks([(scene, window) for scene in scenes for window in scene.windows])
         return [list(islice(masks, len(scene.boxes))) for scene in scenes]
 
-    def _levels(self, boxes: Sequence[tuple[Scene, Window]], size: int) -> list[tuple[NDArray[np.uint8], float]]:
-        crops = make_crops(cut_out(boxes, self.boundaries, self.margin), self.boundaries, size)
+    def _masks(self, boxes: list[tuple[Scene, Window]]) -> Iterator[BoxMask]:
+        for start in range(0, len(boxes), self.batch):
+            batch = boxes[start : start + self.batch]
+            layers = cut_out(batch, self.boundaries, self.margin)  # before this thread's turn on a GPU
+            levels = self.batches.map(self._levels, list(zip((w.shape for _, w in batch), *layers, strict=True)))
+            for (scene, window), (level, quality) in zip(batch, levels, strict=True):
+                yield self.finish(level, scene.image, window, quality)
+
+    def _levels(self, boxes: Sequence[Any], size: int) -> list[tuple[NDArray[np.uint8], float]]:
+        """Each box is its shape, then its layers."""
+        shapes, *layers = zip(*boxes, strict=True)
+        crops = make_crops([np.stack(layer) for layer in layers], self.boundaries, size)
         level, score = self.solve(crops)
-        sides = [window.shape for _, window in boxes] + [(1, 1)] * (size - len(boxes))
-        quality = estimate_iou(crops, level, score, level.new_tensor(sides)).tolist()
-        return list(zip((255 * level).round().byte().cpu().numpy(), quality, strict=True))[: len(boxes)]
+        quality = estimate_iou(crops, level, score, level.new_tensor(shapes + ((1, 1),) * (size - len(boxes))))
+        return list(zip((255 * level).round().byte().cpu().numpy(), quality.tolist(), strict=True))[: len(boxes)]
 
     def solve(self, crops: Crops) -> tuple[Tensor, Tensor]:
         """Each box's foreground level in 0..1 and its pixels' own scores, both (B, S, S)."""

@@ -1,6 +1,7 @@
 """`mcg`: the segment proposal that best fits the box (Khoreva et al., section 3.2.2)."""
 
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,11 @@ class Mcg(BoxwiseGenerator):
         if self.folder and not self.folder.is_dir():
             raise BoxsegError(f"{self.folder}: --proposals must be a folder of .mat files")
         check_leaves(options.leaves)
-        self.boundaries = Boundaries(options)
+
+    @cached_property
+    def boundaries(self) -> Boundaries:
+        """Precomputed proposals need none."""
+        return Boundaries(self.options)
 
     def settings(self) -> dict[str, Any]:
         source = (

@@ -12,6 +12,10 @@ os.environ["WANDB_MODE"] = "offline"
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="also run the slow variants of some tests")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     path = Path(os.environ.get("BOXSEG_DATA", Path(__file__).parents[2] / "shared" / "data"))
@@ -66,5 +70,31 @@ def small_encoder(tmp_path_factory):
 
     config = Dinov2Config(hidden_size=16, num_hidden_layers=3, num_attention_heads=1, image_size=28)
     Dinov2Model(config).save_pretrained(folder := tmp_path_factory.mktemp("dinov2"))
-    special = {"dinov2": {"encoder": str(folder), "pretrained": True}, "largefov": {"encoder": "vgg11"}}
+    special = dict.fromkeys(("dinov2", "box-net"), {"encoder": str(folder), "pretrained": True})  # noqa: RUF024
+    special |= {name: {"encoder": "vgg11"} for name in ("largefov", "deeplabv2-vgg", "deepmask")}
     return lambda architecture: {"encoder": "test_resnet", "pretrained": False} | special.get(architecture, {})
+
+
+@pytest.fixture(scope="session")
+def instance_run(voc, tmp_path_factory):
+    """A DeepLab_BOX that has learnt `voc` from its boxes."""
+    import boxseg
+
+    settings = fabricate.TINY | {"task": "instance", "trainer.max_steps": 60}
+    return boxseg.train(voc, tmp_path_factory.mktemp("instance-run"), config="demo", settings=settings)
+
+
+@pytest.fixture(scope="session")
+def tiny_detector(tmp_path_factory):
+    """The folder of a very small detector with random weights, whose classes are spelt as COCO's."""
+    import torch
+    from transformers import YolosConfig, YolosForObjectDetection, YolosImageProcessor
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
+    config = YolosConfig(
+        **sizes, image_size=[64, 64], num_detection_tokens=6, initializer_range=0.3, id2label={0: "couch", 1: "kite"}
+    )
+    YolosForObjectDetection(config).save_pretrained(folder := tmp_path_factory.mktemp("detector"))
+    YolosImageProcessor(size={"shortest_edge": 64, "longest_edge": 96}).save_pretrained(folder)
+    return folder

@@ -160,3 +160,53 @@ def iou(first, second):
 def files(folder):
     """What a label folder tells its users."""
     return {p.relative_to(folder): p.read_bytes() for p in [*folder.glob("*.json"), *folder.glob("semantic/**/*.png")]}
+
+
+def coco_panoptic(root, count=3):
+    """Discs and squares are things. The left and the right half of the ground are stuff, and the top row is void."""
+    categories = [{"id": 3 + k, "name": n, "isthing": int(k < 2)} for k, n in enumerate((*NAMES, "grass", "moss"))]
+    document = {"images": [], "annotations": [], "categories": categories}
+    for id, (stem, objects) in enumerate(scenes(root / "val2017", count), 10):
+        ids = np.where(np.indices((64, 96))[1] < 48, 70000, 300)
+        segments = [
+            {"id": i, "category_id": c, "iscrowd": 0, "bbox": [0, 0, 96, 64]} for i, c in ((70000, 5), (300, 6))
+        ]
+        for kind, (x0, y0, x1, y1), mask in objects:
+            ids[mask] = 255 + kind
+            segments.append(
+                {"id": 255 + kind, "category_id": 3 + kind, "iscrowd": 0, "bbox": [x0, y0, x1 - x0, y1 - y0]}
+            )
+        ids[0] = 0
+        save(root / f"annotations/panoptic_val2017/{stem}.png", (ids[..., None] >> [0, 8, 16] & 255).astype(np.uint8))
+        document["images"].append({"id": id, "file_name": f"{stem}.png", "height": 64, "width": 96})
+        document["annotations"].append({"image_id": id, "file_name": f"{stem}.png", "segments_info": segments})
+    return write(root / "annotations/panoptic_val2017.json", json.dumps(document))
+
+
+def nyu(root, count=3):
+    """Discs are televisions, and squares sofas, before a wall. The last image is the test split."""
+    import h5py
+
+    root.mkdir(parents=True, exist_ok=True)
+    made = [scene(seed) for seed in range(count)]
+    labels = np.array([1 + sum((1 + kind) * mask for kind, _, mask in objects) for _, objects in made], np.uint16)
+    with h5py.File(root / "nyu_depth_v2_labeled.mat", "w", userblock_size=512) as file:
+        file["images"] = np.array([image.T for image, _ in made])
+        file["labels"], file["instances"] = labels.transpose(0, 2, 1), np.ones((count, 96, 64), np.uint8)
+        texts = [
+            file.create_dataset(f"#refs#/{name}", data=np.array([[ord(c)] for c in name], np.uint16)).ref
+            for name in ("wall", "television", "sofa")
+        ]
+        file.create_dataset("names", data=np.array([texts]), dtype=h5py.ref_dtype)
+    savemat(root / "splits.mat", {"trainNdxs": np.arange(1, count)[:, None], "testNdxs": [[count]]})
+    return root / "nyu_depth_v2_labeled.mat"
+
+
+def detections(path, seeds, image_id=lambda seed: f"im{seed}.png", category=lambda kind: {"category_id": kind + 1}):
+    """COCO results with the true boxes of those scenes."""
+    rows = [
+        {"image_id": image_id(seed), **category(kind), "bbox": [x0, y0, x1 - x0, y1 - y0], "score": 0.9 - 0.1 * kind}
+        for seed in seeds
+        for kind, (x0, y0, x1, y1), _ in scene(seed)[1]
+    ]
+    return write(path, json.dumps(rows))

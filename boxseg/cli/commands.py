@@ -21,7 +21,7 @@ def _numbers(text: str) -> list[float]:
 
 
 _boolean.__name__, _numbers.__name__ = "true/false", "list of numbers"  # argparse's messages name the type
-_DATA = "a VOC or SBD folder, a COCO .json, a YOLO data.yaml or folder, or a .csv of boxes"
+_DATA = "a VOC, SBD or YOLO folder, a COCO .json, a .csv of boxes, or an export of CVAT, Label Studio or Roboflow"
 
 # A trailing ? or ... only tells variants of one name apart.
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -133,7 +133,7 @@ COMMANDS = {
         f"MODEL INPUT --out {_DETECT} --crf --flip --scales --tile {_SELECT} {_COMPUTE}",
     ),
     "panoptic": (
-        "divide images into known objects and unknown segments; any setting is an option too, such as --search.steps 9000",
+        "divide images into known objects and unknown segments; a setting is an option too: --search.steps 9000",
         f"INPUT --out {_DETECT} --known --masks-from --model --method? --config? --animate {_SELECT} {_COMPUTE}",
     ),
     "export": ("write a model that needs no training code", "MODEL --out --format"),

@@ -1,16 +1,20 @@
 """Reading users' files with clear errors, and writing ours so that none is ever half-written."""
 
+import errno
 import hashlib
 import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
 
 PathLike = str | os.PathLike[str]
 MARKER = ".boxseg"
@@ -48,8 +52,48 @@ def read_lines(path: Path) -> list[str]:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(read_bytes(path))
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise BoxsegError(f"{path}: is nested more deeply than the limit of some hundred levels") from None
+    except ValueError as error:
         raise BoxsegError(f"{path}: not valid JSON in UTF-8: {error}") from error
+
+
+def read_xml(path: Path) -> "Element":
+    """The root, with all tags in lower case and without their namespaces."""
+    from xml.etree import ElementTree
+
+    try:
+        document = ElementTree.fromstring(read_bytes(path).lstrip(b" \t\r\n"))
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise BoxsegError(f"{path}: not valid XML: {error}") from error
+    for element in document.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    return document
+
+
+def check_yaml(text: str, origin: object) -> None:
+    """Refuse what is too long or too deep, also once its aliases are spelt out."""
+    import yaml
+
+    if len(text) > limits.YAML_BYTES:
+        raise BoxsegError(f"{origin}: larger than the limit of {limits.YAML_BYTES >> 20} MiB for YAML")
+    total, sizes, opened = 0, dict[str | None, int](), list[tuple[str | None, int]]()
+    for event in yaml.parse(text, yaml.BaseLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = total - before + 1
+        elif isinstance(event, yaml.ScalarEvent):
+            total += (size := len(event.value) + 1)
+            sizes[event.anchor] = size
+        elif isinstance(event, yaml.AliasEvent):
+            total += sizes.get(event.anchor, limits.YAML_BYTES)  # one that is still open would hold itself
+        if total > limits.YAML_BYTES or len(opened) > limits.NESTING:
+            raise BoxsegError(
+                f"{origin}: past the limits for YAML of {limits.NESTING} levels and, with its aliases, "
+                f"{limits.YAML_BYTES >> 20} MiB"
+            )
 
 
 def read_yaml(path: Path) -> Any:
@@ -57,9 +101,10 @@ def read_yaml(path: Path) -> Any:
     import yaml
 
     try:
-        return yaml.load(read_bytes(path), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise BoxsegError(f"{path}: not valid YAML in UTF-8: {error}") from error
+        check_yaml(text := read_text(path), path)
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise BoxsegError(f"{path}: not valid YAML: {error}") from error
 
 
 def require_version(path: Path, record: Any, newest: int, what: str) -> dict[str, Any]:
@@ -84,13 +129,19 @@ def file_digest(path: Path) -> str:
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a temporary path that replaces `path` once the block has succeeded."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
         temporary.replace(path)
+    except OSError as error:
+        advice = (
+            "; free some space, and the same command goes on" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        )
+        raise BoxsegError(f"{path}: cannot be written: {error.strerror or error}{advice}") from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -7,6 +7,7 @@ The JSON files are merged from those at the end.
 import json
 import logging
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -23,6 +24,8 @@ from boxseg.core.masks import BoxMask, ClassImage, read_class_image, write_class
 from boxseg.core.partition import Partition, segment_ids, write_segments
 from boxseg.core.records import Box, ClassMap, Dataset, Pixels, Problem, Sample, unused_id
 from boxseg.core.run_lengths import encode
+
+_MERGED = ("instances.json", "panoptic.json")
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,21 @@ class LabelWriter:
                     f"{self.path}: was made with different {key} ({earlier.get(key)}); "
                     "choose another --out, or delete it to start again"
                 )
+            for name, written in earlier.get("merged", {}).items():
+                if name in _MERGED and (self.path / name).is_file():
+                    self._keep_if_changed(self.path / name, written)
         self._write_manifest(complete=False)
+        for name in _MERGED:  # other tools would take them for this job's result
+            (self.path / name).unlink(missing_ok=True)
+
+    def _keep_if_changed(self, path: Path, written: str) -> None:
+        """A file that is not as it was written may hold a person's corrections, so it is set aside."""
+        if (found := file_digest(path)) != written:
+            name = path.relative_to(self.path / "semantic" if path.suffix == ".png" else self.path)
+            aside = self.path / "edited" / name.with_stem(f"{name.stem}-{found[:8]}")
+            aside.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, aside)
+            logging.getLogger("boxseg").warning("%s had been changed and is made again; it is kept as %s", path, aside)
 
     def fingerprint(self, sample: Sample, extra: Sequence[Path] = ()) -> str:
         """Of everything that the image's result depends on, `extra` files included."""
@@ -122,17 +139,11 @@ class LabelWriter:
 
     def _discard(self, part: Path) -> None:
         """Remove an image's result. A class map that is not as it was written is set aside."""
-        with suppress(BoxsegError, FileNotFoundError):
+        with suppress(BoxsegError, FileNotFoundError, KeyError, TypeError):
             stored = read_json(part)
             png = semantic_path(self.path, stored["name"])
             if png.resolve().is_relative_to(self.path.resolve()):
-                if (found := file_digest(png)) != stored["png"]:
-                    aside = self.path / "edited" / f"{stored['name']}-{found[:8]}.png"
-                    aside.parent.mkdir(parents=True, exist_ok=True)
-                    png.replace(aside)
-                    logging.getLogger("boxseg").warning(
-                        "%s had been changed and is out of date; it is kept as %s", png, aside
-                    )
+                self._keep_if_changed(png, stored["png"])
                 for path in (semantic_path, panoptic_path, overlay_path)[: 3 if "segments" in stored else 1]:
                     path(self.path, stored["name"]).unlink(missing_ok=True)
         part.unlink(missing_ok=True)
@@ -182,6 +193,7 @@ class LabelWriter:
         self._write_manifest(
             complete=True,
             inputs=digest(fingerprints),
+            merged={name: file_digest(self.path / name) for name in _MERGED if (self.path / name).exists()},
             images=len(samples),
             skipped=[asdict(problem) for problem in problems if problem.severity != "note"],
             unannotated=[sample.name for sample in samples if not sample.annotated],

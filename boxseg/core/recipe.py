@@ -149,6 +149,8 @@ class CleanUpSettings:
     """A pixel can only have the class of a box that it lies in."""
     first_labels: float = 0.0
     """Nats in favour of a box's first labels, for each unit by which the log-odds of their `quality` exceed 1."""
+    occlusion: bool = False
+    """For instances: what the mask of a smaller box covers is not the object, in every round."""
     second_opinion: float = 0.0
     """With SAM's labels: the share of the pixels that GrabCut+ alone gives to an object that train as that object."""
 

@@ -65,7 +65,8 @@ def _price(w, image, labels, todo, shares, known_count, LEAVES: tl.constexpr, ED
         d = detections + 8 * label
         detection = Detection(
             tl.load(d, known, 0.0), tl.load(d + 1, known, 0.0), tl.load(d + 2, known, 0.0), tl.load(d + 3, known, 0.0),
-            tl.load(d + 4, known, 0.0), tl.load(d + 5, known, 0.0), tl.load(d + 6, known, 0.0), tl.load(d + 7, known, 0.0),
+            tl.load(d + 4, known, 0.0), tl.load(d + 5, known, 0.0),
+            tl.load(d + 6, known, 0.0), tl.load(d + 7, known, 0.0),
         )  # fmt: skip
         first = tl.min(tl.where(member, leaf, LEAVES), 0)
         shares = tl.where(member, tl.where(leaf == first, _region_energy(w, region, detection), 0.0), shares)
@@ -90,7 +91,7 @@ def _search(  # type: ignore[no-untyped-def]
     labels = tl.load(states + chain * LEAVES + leaf, real, -1)
     shares = _price(w, image, labels, real, tl.zeros([LEAVES], tl.float32), known_count, LEAVES, EDGES)
     best, lowest, above = labels, tl.sum(shares, 0), 0.0
-    pool, pooled = tl.zeros([LEAVES], tl.int32), 0  # one bit for each region
+    pool, pooled = tl.zeros([LEAVES], tl.int32), count * 0  # one bit for each region
     for step in range(STEPS):
         move = moves + (chain * STEPS + step) * 4
         kind, first, second, aim = tl.load(move), tl.load(move + 1), tl.load(move + 2), tl.load(move + 3)

@@ -11,7 +11,7 @@ from boxseg.ops.leaves import Leaves
 _SHARES = {
     "paste a node": 3,
     "join a node to a neighbour": 6,
-    "merge neighbours": 2,
+    "merge neighbours": 3,
     "merge any two": 2,
     "paste a new region": 0.5,
     "give a detection a node": 2,
@@ -65,7 +65,8 @@ def draw_chains(leaves: Leaves, boxes: Boxes, settings: SearchSettings, seed: in
         return np.asarray(graph.leaves[y, x], np.int64)
 
     edges = graph.edges if graph.edges.size else np.zeros((2, 1), np.int64)
-    contrast = leaves.strengths + 0.05 if graph.edges.size else np.ones(1)  # strong contours are where regions meet
+    # Regions are likely to meet along the contours that the hierarchy removes last.
+    contrast = tree.altitudes[tree.tree.lowest_common_ancestor(*edges)] ** 4 + 0.005 if graph.count > 1 else np.ones(1)
     shares = np.array([share * (known > 0 or "detection" not in name) for name, share in _SHARES.items()], float)
     kinds, moves = weighted(shares, total), np.zeros((4, total), np.int32)
     for number, name in enumerate(_SHARES):
@@ -81,7 +82,7 @@ def draw_chains(leaves: Leaves, boxes: Boxes, settings: SearchSettings, seed: in
             case "merge neighbours":
                 move = REGIONS, one, other, known + other
             case "merge any two":
-                move = REGIONS, one, (anywhere := rng.integers(graph.count, size=n)), known + anywhere  # type: ignore[assignment]
+                move = REGIONS, one, (anywhere := edges[side, weighted(contrast, n)]), known + anywhere  # type: ignore[assignment]
             case "paste a new region":
                 move = POOLED, rng.integers(POOL, size=n), one, np.where(side, FRESH, known + other)  # type: ignore[assignment]
             case "give a detection a node":
@@ -95,7 +96,7 @@ def draw_chains(leaves: Leaves, boxes: Boxes, settings: SearchSettings, seed: in
         moves[:, kinds == number] = np.broadcast_arrays(*move)
     temperatures = settings.temperature * settings.cooling ** np.arange(settings.steps)
     # Further chains start from finer and coarser levels in turn.
-    levels = [settings.start * 1.2 ** ((chain + 1) // 2 * (-1) ** chain) for chain in range(settings.chains)]
+    levels = [settings.start * 1.1 ** ((chain + 1) // 2 * (-1) ** chain) for chain in range(settings.chains)]
     return Chains(
         np.stack([start_state(leaves, boxes, level) for level in levels]),
         np.ascontiguousarray(moves.T).reshape(*shape, 4),

@@ -11,9 +11,10 @@ from PIL import Image
 
 from boxseg.core.files import PathLike, claim
 from boxseg.core.images import read_image, resize_image
-from boxseg.core.label_folder import LabelFolder
+from boxseg.core.label_folder import LabelFolder, overlay_path
 from boxseg.viz.overlay import class_overlay, draw_boxes
 from boxseg.workflows.label import label
+from boxseg.workflows.panoptic import panoptic
 from boxseg.workflows.predict import predict
 from boxseg.workflows.report import report
 from boxseg.workflows.train import train
@@ -24,7 +25,7 @@ _BOXES = [
     ("coffee.png", "cup", 76, 17, 482, 390),
     ("motorcycle_left.png", "motorcycle", 116, 74, 686, 450),
 ]
-_ROW = 260  # pixels
+_ROW = 200  # pixels
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,14 @@ class Demo:
 
     def __str__(self) -> str:
         return (
-            f"{self.path / 'overview.jpg'}: the boxes, the masks made from them, and the trained model's masks\n"
+            f"{self.path / 'overview.jpg'}: the boxes, their masks, the trained model's masks and the partitions\n"
             f"{self.path / 'labels' / 'report.html'}: every mask, worst first\n"
             f"{self.path / 'run' / 'report.html'}: the training curve"
         )
 
 
 def demo(out: PathLike = "demo-output", *, device: str | None = None, devices: int = 1, seed: int = 0) -> Demo:
-    """Label four photos from boxes, train a small network on them from scratch, predict, and draw the results."""
+    """Label four photos from boxes, train a small network on them from scratch, predict, and partition them."""
     out = Path(out)
     with claim(out, "demo"):
         (out / "images").mkdir(exist_ok=True)
@@ -59,7 +60,8 @@ def demo(out: PathLike = "demo-output", *, device: str | None = None, devices: i
             seed=seed,
         )
         predict(out / "run", out / "images", out / "masks", device=device, devices=devices, seed=seed)
-        for folder in ("labels", "run", "masks"):
+        panoptic(out / "boxes.csv", out / "panoptic", detections="input", device=device, devices=devices, seed=seed)
+        for folder in ("labels", "run", "masks", "panoptic"):
             report(out / folder)
         _draw(out, LabelFolder(out / "labels"), LabelFolder(out / "masks"))
     return Demo(out)
@@ -73,6 +75,7 @@ def _draw(out: Path, *folders: LabelFolder) -> None:
         panels = [
             draw_boxes(image, sample.corners),
             *(class_overlay(image, f.semantic(sample), max(sample.shape)) for f in folders),
+            read_image(overlay_path(out / "panoptic", sample.name)),
         ]
         Image.fromarray(np.hstack(panels)).save(out / "overlays" / f"{sample.name}.png")
         columns.append(

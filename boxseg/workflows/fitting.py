@@ -7,7 +7,9 @@ import shutil
 import signal
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +18,16 @@ import torch
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
-from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
+from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger, Logger
-from pytorch_lightning.plugins.io import TorchCheckpointIO
 from pytorch_lightning.strategies import DDPStrategy
-from tqdm import tqdm
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import atomic
 from boxseg.core.recipe import Recipe
 from boxseg.datamodules.loaders import StepDataModule
-from boxseg.models.model_file import load_model, stamp
+from boxseg.models.model_file import load_model
 from boxseg.models.semantic_module import SELECTION_METRIC
-from boxseg.workflows.data import log
+from boxseg.workflows.callbacks import AtomicCheckpoints, LastCheckpoint, Supervisor
 from boxseg.workflows.team import Team
 from boxseg.workflows.threads import core_count
 
@@ -48,81 +47,29 @@ _EXPECTED = (
 """Lightning's warnings about choices that are made on purpose here."""
 
 
-class _AtomicCheckpoints(TorchCheckpointIO):
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with atomic(Path(path)) as temporary, temporary.open("wb") as file:
-            torch.save(checkpoint, file)
+@contextmanager
+def _quiet() -> Iterator[None]:
+    logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        for text in _EXPECTED:
+            warnings.filterwarnings("ignore", f"(?s).*{text}")
+        yield
 
 
-class _LastCheckpoint(Checkpoint):
-    """A step that is validated is saved after its validation, which a resumed run would otherwise skip."""
-
-    def __init__(self, path: Path, every: int, validated_every: int | None) -> None:
-        self.path, self.every, self.validated_every = path, every, validated_every
-
-    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
-        step = trainer.global_step
-        if step % self.every == 0 and (self.validated_every is None or step % self.validated_every):
-            trainer.save_checkpoint(self.path)
-
-    def on_validation_end(self, trainer: pl.Trainer, *_: Any) -> None:
-        trainer.save_checkpoint(self.path)
+def _trainer(arguments: dict[str, Any]) -> pl.Trainer:
+    try:
+        return pl.Trainer(**arguments)
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise BoxsegError(f"the trainer settings cannot be used: {error}") from error
 
 
-class _Supervisor(pl.Callback):
-    """Shows progress, stops on NaN before it reaches a checkpoint, and keeps the best validation figures."""
-
-    def __init__(self, description: dict[str, Any], title: str) -> None:
-        self.description, self.title = description, title
-        self.best: dict[str, float] = {}
-        self.bar = tqdm(disable=True)
-
-    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        quiet = not log.isEnabledFor(logging.WARNING)
-        self.bar = tqdm(
-            desc=self.title,
-            total=trainer.max_steps,
-            initial=trainer.global_step,
-            unit="step",
-            mininterval=2,
-            disable=quiet,
-        )
-
-    def on_train_batch_end(self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, *_: Any) -> None:
-        if trainer.global_step % 10 == 0:
-            self._require_finite(trainer, module)
-            self.bar.set_postfix(loss=float(outputs["loss"]), refresh=False)
-        self.bar.update()
-
-    def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        self.bar.close()
-
-    def on_exception(self, trainer: pl.Trainer, module: pl.LightningModule, exception: BaseException) -> None:
-        self.bar.close()
-
-    def on_validation_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        figures = {key: float(value) for key, value in trainer.callback_metrics.items() if key.startswith("val/")}
-        if figures.get(SELECTION_METRIC, -1) > self.best.get(SELECTION_METRIC, -1):
-            self.best = figures
-
-    def on_save_checkpoint(self, trainer: pl.Trainer, module: pl.LightningModule, checkpoint: dict[str, Any]) -> None:
-        self._require_finite(trainer, module)
-        checkpoint["boxseg"] = stamp(self.description)
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"best": self.best}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.best = state["best"]
-
-    @staticmethod
-    def _require_finite(trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        """Weights, unlike losses, are the same on all ranks, so all stop together."""
-        if not torch.nn.utils.get_total_norm([p for p in module.parameters() if p.requires_grad]).isfinite():
-            raise BoxsegError(
-                f"the loss became NaN by step {trainer.global_step}; the last good checkpoint is kept. "
-                "Try a lower --optimiser.lr with another --out"
-            )
+def check_settings(recipe: Recipe) -> None:
+    """Raise now what would otherwise be raised after hours of labelling or training."""
+    if recipe.crf.backend == "pydensecrf" and not find_spec("pydensecrf"):
+        raise BoxsegError("crf.backend pydensecrf needs the extra boxseg[pydensecrf]")
+    alone = {"accelerator": "cpu", "logger": False, "enable_checkpointing": False, "plugins": [LightningEnvironment()]}
+    with _quiet(), warnings.catch_warnings(action="ignore"):
+        _trainer(recipe.trainer | alone)
 
 
 def step_count(recipe: Recipe, examples: int) -> int:
@@ -155,7 +102,7 @@ def fit(
     interval = next(steps // n for n in range(min(steps, recipe.data.validations), 0, -1) if steps % n == 0)
     checkpoints = folder / "checkpoints"
     best, last = checkpoints / "best.ckpt", checkpoints / "last.ckpt"
-    supervisor = _Supervisor(description, folder.name)
+    supervisor = Supervisor(description, folder.name)
     callbacks: list[pl.Callback] = [supervisor]
     if validation:
         callbacks.append(
@@ -169,7 +116,7 @@ def fit(
             )
         )
     callbacks.append(
-        _LastCheckpoint(last, min(_CHECKPOINT_EVERY, math.ceil(steps / 10)), interval if validation else None)
+        LastCheckpoint(last, min(_CHECKPOINT_EVERY, math.ceil(steps / 10)), interval if validation else None)
     )
     local = int(os.environ.get("LOCAL_WORLD_SIZE", team.size)) if team.size > 1 else 1
     first_gpu = (device.index or 0) - team.rank % local
@@ -187,7 +134,7 @@ def fit(
         "num_nodes": team.size // local,
         "strategy": DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=on_gpu) if team.size > 1 else "auto",
         "plugins": [
-            _AtomicCheckpoints(),
+            AtomicCheckpoints(),
             TorchElasticEnvironment() if team.size > 1 else LightningEnvironment(),
         ],
         "max_steps": steps,
@@ -203,14 +150,8 @@ def fit(
     workers = recipe.data.workers if recipe.data.workers is not None else core_count() - 1 if on_gpu else 0
     data = StepDataModule(training, validation, recipe.data.batch_size, workers, seed)
     resume = team.first(lambda: last.exists() and bool(load_model(last, recipe.task)))
-    logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
-    with warnings.catch_warnings():
-        for text in _EXPECTED:
-            warnings.filterwarnings("ignore", f"(?s).*{text}")
-        try:
-            trainer = pl.Trainer(**arguments)
-        except (MisconfigurationException, TypeError, ValueError) as error:
-            raise BoxsegError(f"the trainer settings cannot be used: {error}") from error
+    with _quiet():
+        trainer = _trainer(arguments)
         try:
             trainer.fit(module, data, ckpt_path=last if resume else None, weights_only=True)
         except SystemExit:  # how Lightning ends on Ctrl-C and SIGTERM, after which it ignores Ctrl-C

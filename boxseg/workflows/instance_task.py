@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.images import read_image, resize_image, resize_indices
 from boxseg.core.label_folder import LabelFolder
 from boxseg.core.label_writer import Provenance, Result
-from boxseg.core.masks import BoxMask, compose
+from boxseg.core.masks import BoxMask, box_ious, compose
 from boxseg.core.records import Box, Dataset, Pixels, Sample
+from boxseg.core.run_lengths import decode_runs
 from boxseg.core.sizes import shrunk
 from boxseg.core.windows import Mask
 from boxseg.datamodules.instances import Instance, InstanceCrops, ValidationInstances
@@ -29,11 +32,24 @@ from boxseg.workflows.segmenter_task import SegmenterTask
 from boxseg.workflows.task import Job
 from boxseg.workflows.tracking import Tracker
 
+_LEAST_VISIBLE = 0.25  # of a mask; if less would be left, the smaller box is no occluder
+
 
 def _weak_mask(sample: Sample, box: Box) -> tuple[Mask, Mask | None]:
     mask = LabelFolder.mask(sample, box)
     unsure = None if mask.unsure is None else BoxMask(mask.window, mask.unsure).full(sample.shape)
     return mask.full(sample.shape), unsure
+
+
+def _visible_mask(sample: Sample, box: Box) -> tuple[Mask, Mask | None]:
+    """Weak masks take in what stands in front of their object, and the masks of smaller boxes tell what that is."""
+    foreground, unsure = _weak_mask(sample, box)
+    visible, overlaps = foreground.copy(), box_ious(np.array([box.corners]), sample.corners)[0]
+    for other in compress(sample.objects, overlaps > 0):
+        if other.area < box.area:
+            front = LabelFolder.mask(sample, other)
+            visible[front.window.slices] &= ~front.foreground
+    return visible if visible.sum() > _LEAST_VISIBLE * foreground.sum() else foreground, unsure
 
 
 def _true_mask(sample: Sample, box: Box) -> tuple[Mask, Mask | None]:
@@ -51,13 +67,16 @@ class InstanceTask(SegmenterTask):
             covered = [s for data in job.training for s in data.samples if (own := folder.find(s)) and own.objects]
             if not covered:
                 raise BoxsegError(f"{folder.path}: has no instance mask for any of the training images")
+            for own in filter(None, map(folder.find, covered)):  # so that a damaged mask is reported now
+                for box in own.objects:
+                    decode_runs(box.truth.get("segmentation"), own.shape)
             log.info("%s has masks for %d of the training images", folder.path, len(covered))
 
     def has_truth(self, sample: Sample) -> bool:
         return all(has_object_truth(sample, box) for box in sample.objects)
 
     def prepare(self, number: int) -> tuple[pl.LightningModule, tuple[Any, Any]]:
-        instances = []
+        instances, weak = [], _visible_mask if self.job.recipe.clean_up.occlusion else _weak_mask
         for position, dataset in enumerate(self.job.training):
             folder = self.labels(number, position)
             for sample in dataset.samples:
@@ -66,7 +85,7 @@ class InstanceTask(SegmenterTask):
                         Instance(sample, b, {"train": partial(_true_mask, sample, b)}) for b in sample.objects
                     ]
                 elif folder and (own := folder.find(sample)):
-                    instances += [Instance(sample, b, {"train": partial(_weak_mask, own, b)}) for b in own.objects]
+                    instances += [Instance(sample, b, {"train": partial(weak, own, b)}) for b in own.objects]
         self.start_round(number)
         recipe = self.job.recipe
         return InstanceModule(self.network, recipe.optimiser), (

@@ -1,17 +1,20 @@
 """`boxseg label`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from boxseg.core.errors import BoxsegError
+from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import PathLike
+from boxseg.core.images import SUFFIXES, read_shapes
 from boxseg.core.label_writer import Provenance, Result
 from boxseg.core.masks import compose
 from boxseg.core.records import Dataset, Pixels, Sample
+from boxseg.datamodules.formats.listing import Problems
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.registry import create_generator, members
-from boxseg.workflows.data import seeded_choice
+from boxseg.workflows.data import require_usable, seeded_choice
 from boxseg.workflows.detections import OWN_BOXES, Boxed, load_boxed
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.team import Team, join_team, on_devices
@@ -79,5 +82,17 @@ def fill_with_masks(boxed: Boxed, out: Path, method: str, generator: Generator, 
         for (sample, _), masks in zip(items, generator(scenes), strict=True):
             yield Result(compose(sample, masks, dataset.classes), masks)
 
+    _check_maps(dataset, generator)
     provenance = Provenance(method, generator.settings() | boxed.settings, generator.options.seed, generator.weights())
     return fill_folder(dataset, out, provenance, produce, team, generator.batch, generator.inputs, boxed.detect)
+
+
+def _check_maps(dataset: Dataset, generator: Generator) -> None:
+    """A user's boundary maps of the wrong size are reported before any work. A missing one only skips its image."""
+    problems = Problems()
+    for sample in dataset.samples:
+        with suppress(ImageError):
+            for path in (path for path in generator.inputs(sample.name) if path.suffix.lower() in SUFFIXES):
+                if (shape := read_shapes(path)[0]) != sample.shape:
+                    problems.add("error", path, f"is {shape[1]}×{shape[0]}, which is not its image's size")
+    require_usable(replace(dataset, problems=tuple(problems)))

@@ -12,7 +12,7 @@ import jsonargparse
 import yaml
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import read_text
+from boxseg.core.files import check_yaml, read_text
 from boxseg.core.panoptic_recipe import PanopticRecipe
 from boxseg.core.recipe import Recipe
 
@@ -33,6 +33,7 @@ def recipe_names(folder: Path = _FOLDER) -> list[str]:
 
 def _parse(text: str, origin: object) -> Any:
     try:
+        check_yaml(text, origin)
         return jsonargparse.get_loader("yaml")(text)
     except yaml.YAMLError as error:
         raise BoxsegError(f"{origin}: not valid YAML: {error}") from error

@@ -14,8 +14,7 @@ from boxseg.models.model_file import ModelCard, load_model
 from boxseg.models.segmenter import Segmenter
 from boxseg.workflows.data import log
 from boxseg.workflows.label import label_dataset
-from boxseg.workflows.splits import fully_supervised
-from boxseg.workflows.task import GROUND_TRUTH, Job, Task
+from boxseg.workflows.task import Job, Task
 from boxseg.workflows.threads import map_threads
 
 
@@ -26,9 +25,6 @@ class SegmenterTask(Task):
         for dataset in datasets:
             dataset.require_boxes()
         self.classes = reduce(ClassMap.union, (dataset.classes for dataset in datasets))
-        self.supervised = fully_supervised(datasets, recipe.true_masks, job.seed)
-        if recipe.labels == GROUND_TRUTH:
-            self.supervised = {sample.path for dataset in datasets for sample in dataset.samples}
         for sample in (sample for dataset in datasets for sample in dataset.samples):
             if sample.path in self.supervised and sample.annotated and not self.has_truth(sample):
                 raise BoxsegError(f"{sample.path}: is to train on its true mask, but the data set has none for it")

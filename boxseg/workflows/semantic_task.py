@@ -24,7 +24,7 @@ from boxseg.datamodules.semantic import Target, TrainingCrops, ValidationImages
 from boxseg.datamodules.truth import has_truth, true_semantic
 from boxseg.inference.semantic import SemanticPredictor
 from boxseg.labelgen.base import Options
-from boxseg.labelgen.clean_up import relabel, with_second_opinion
+from boxseg.labelgen.clean_up import relabel, settled, with_hints
 from boxseg.models.semantic_module import SemanticModule
 from boxseg.workflows.folder_job import fill_folder
 from boxseg.workflows.label import label_dataset
@@ -37,8 +37,8 @@ _FILL = 0.6  # the share of its box that a typical object fills
 _RAREST = 0.004  # a class with fewer pixels than this share of the background's gets no more weight
 
 
-def _amended(second: Target, share: float, first: NDArray[np.int32]) -> NDArray[np.int32]:
-    return with_second_opinion(first, second(), share)
+def _hinted(second: Target, share: float, first: NDArray[np.int32]) -> NDArray[np.int32]:
+    return with_hints(first, second(), share)
 
 
 class SemanticTask(SegmenterTask):
@@ -57,10 +57,12 @@ class SemanticTask(SegmenterTask):
         for position, dataset in enumerate(self.job.training):
             folder = self.labels(number, position)
             from_labels = self._label_targets(folder, dataset) if folder else []
-            if folder and number == 1:
-                from_labels = self._with_second_opinion(
-                    from_labels, position, self.classes, recipe.clean_up.second_opinion
-                )
+            if folder and number == 1 and (others := self._second_opinion(position, self.classes)):
+                share = recipe.clean_up.second_opinion
+                from_labels = [
+                    replace(target, amend=partial(_hinted, other, share))
+                    for target, other in zip(from_labels, others, strict=True)
+                ]
             examples += [
                 (sample, truth if sample.path in self.supervised else from_labels[k])
                 for k, (sample, truth) in enumerate(zip(dataset.samples, self._true_targets(dataset), strict=True))
@@ -95,19 +97,14 @@ class SemanticTask(SegmenterTask):
             for path, sample in zip(paths, dataset.samples, strict=True)
         ]
 
-    def _with_second_opinion(
-        self, targets: list[Target], position: int, classes: ClassMap, share: float
-    ) -> list[Target]:
+    def _second_opinion(self, position: int, classes: ClassMap) -> list[Target]:
+        """GrabCut+'s labels of a training set, if its first labels are SAM's."""
         job, dataset = self.job, self.job.training[position]
         if not job.recipe.clean_up.second_opinion or job.first_labels(position).manifest["method"] != "sam":
-            return targets
+            return []
         out = job.label_path(1, position).with_suffix(".grabcut")
         label_dataset(dataset, out, "grabcut+", Options(job.device, job.seed), job.team)
-        others = self._label_targets(LabelFolder(out), dataset, classes)
-        return [
-            replace(target, amend=partial(_amended, other, share))
-            for target, other in zip(targets, others, strict=True)
-        ]
+        return self._label_targets(LabelFolder(out), dataset, classes)
 
     @cached_property
     def _validation(self) -> ValidationImages | None:
@@ -126,19 +123,23 @@ class SemanticTask(SegmenterTask):
         job, dataset = self.job, self.job.training[position]
         predictor = SemanticPredictor(job.run.round(number - 1), job.device)
         folder = job.first_labels(position)
-        targets = self._with_second_opinion(
-            self._label_targets(folder, dataset, dataset.classes), position, dataset.classes, 0
+        targets = self._label_targets(folder, dataset, dataset.classes)
+        second = dict(
+            zip((s.name for s in dataset.samples), self._second_opinion(position, dataset.classes), strict=False)
         )
         first = {sample.name: target for sample, target in zip(dataset.samples, targets, strict=True)}
         own = dataset.classes.indices_in(self.classes)[: len(dataset.classes)]
 
         def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
             for (sample, image), scores in zip(items, predictor.scores([image for _, image in items]), strict=True):
+                labels = first[sample.name]()
+                if second:
+                    labels = settled(labels, second[sample.name](), scores[own])
                 semantic, masks = relabel(
                     sample,
                     image,
                     scores[own],
-                    first[sample.name](),
+                    labels,
                     dataset.classes,
                     job.recipe.clean_up,
                     job.recipe.crf,

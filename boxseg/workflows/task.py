@@ -17,6 +17,7 @@ from boxseg.core.run_folder import RunFolder
 from boxseg.labelgen.base import Options
 from boxseg.labelgen.registry import is_method, unknown_method
 from boxseg.workflows.label import label_dataset
+from boxseg.workflows.splits import fully_supervised
 from boxseg.workflows.team import Team
 from boxseg.workflows.tracking import Tracker
 
@@ -83,6 +84,25 @@ class Task(ABC):
     def __init__(self, job: Job, init: Path | None) -> None:
         """Checks what can be checked before any long work. `init` holds starting weights."""
         self.job = job
+        self.supervised = fully_supervised(job.training, job.recipe.true_masks, job.seed)
+        """The images that train on their true masks."""
+        if job.recipe.labels == GROUND_TRUTH:
+            self.supervised = {sample.path for dataset in job.training for sample in dataset.samples}
+
+    def files(self) -> list[Path]:
+        """The images and masks that training reads."""
+        job = self.job
+        samples = [sample for dataset in filter(None, [*job.training, job.validation]) for sample in dataset.samples]
+        masks = [path for s in samples if s.path in self.supervised for path in (s.class_mask, s.object_mask) if path]
+        weak = sorted(job.given_labels.path.glob("semantic/**/*.png")) if job.given_labels else []
+        return [*(sample.path for sample in samples), *masks, *weak]
+
+    def true_codes(self) -> list[Any]:
+        """The true masks that training reads from the annotations themselves."""
+        samples = (
+            sample for dataset in self.job.training for sample in dataset.samples if sample.path in self.supervised
+        )
+        return [digest([box.truth for box in sample.boxes]) for sample in samples]
 
     def examples(self) -> int:
         """How many there are in an epoch."""

@@ -1,34 +1,32 @@
 """`boxseg train`."""
 
-import json
 import os
-import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
-import yaml
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike, claim, digest, file_digest, write_bytes, write_text
+from boxseg.core.files import PathLike, claim, write_bytes
 from boxseg.core.recipe import Recipe
 from boxseg.core.records import Problem
 from boxseg.core.run_folder import RunFolder
 from boxseg.models.memo import remembering
-from boxseg.models.model_file import FILE_NAME, load_model, model_path, save_model
+from boxseg.models.model_file import FILE_NAME, load_model, save_model
 from boxseg.models.semantic_module import SELECTION_METRIC
 from boxseg.ops.devices import resolve_device
 from boxseg.workflows.boundary_task import BoundaryTask
 from boxseg.workflows.data import log
-from boxseg.workflows.fitting import drop_checkpoints, fit, step_count
+from boxseg.workflows.fitting import check_settings, drop_checkpoints, fit, step_count
 from boxseg.workflows.instance_task import InstanceTask
-from boxseg.workflows.recipes import flatten, load_recipe
+from boxseg.workflows.recipes import load_recipe
+from boxseg.workflows.run_record import begin_run
 from boxseg.workflows.semantic_task import SemanticTask
-from boxseg.workflows.splits import choose_images, fully_supervised
+from boxseg.workflows.splits import choose_images
 from boxseg.workflows.task import Job, Task
 from boxseg.workflows.team import join_team, on_devices
 from boxseg.workflows.tracking import Tracker
@@ -36,8 +34,6 @@ from boxseg.workflows.tracking import Tracker
 _TASKS: dict[str, type[Task]] = {"semantic": SemanticTask, "instance": InstanceTask, "boundary": BoundaryTask}
 _TIE = 0.01
 """Labels from boxes flatter a model that copies their errors, so a later round wins if it is this close."""
-_FREE_TO_CHANGE = ("rounds", "wandb.", "data.workers", "trainer.precision", "trainer.log_every_n_steps")
-"""Settings that may differ when a run is resumed."""
 
 
 @dataclass(frozen=True)
@@ -120,13 +116,14 @@ def _train(
         raise BoxsegError(
             f"data.batch_size ({recipe.data.batch_size}) is global, so it must be a multiple of the {team.size} devices"
         )
+    check_settings(recipe)
     training, validation = team.first(lambda: choose_images(*selection, settings=recipe.data, seed=seed))  # type: ignore[misc]
     job = Job(recipe, training, validation, run, team, device, seed)
     pl.seed_everything(seed, verbose=False)
     task = _TASKS[recipe.task](job, init)
     steps, tracker = step_count(recipe, task.examples()), Tracker()
     with team.holding(claim(out, "run")), nullcontext() if recipe.optimiser.encoder_lr else remembering():
-        state = team.first(lambda: _begin(job, task, init, steps))
+        state = team.first(lambda: begin_run(job, task, init, steps))
         figures: list[dict[str, float]] = state["rounds"][: recipe.rounds]
         with team.holding(tracker.tracking(recipe, out, state["id"])):
             for number in range(len(figures) + 1, recipe.rounds + 1):
@@ -139,45 +136,6 @@ def _train(
             team.first(lambda: _finish(job, chosen, tracker))
     problems = tuple(problem for dataset in filter(None, [*training, validation]) for problem in dataset.problems)
     return Trained(out, figures, chosen, problems)
-
-
-def _begin(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, Any]:
-    """Start the run's record, or check that the run being resumed is this one."""
-    recipe = json.loads(json.dumps(asdict(job.recipe)))
-    identity = {key: value for key, value in flatten(recipe).items() if not key.startswith(_FREE_TO_CHANGE)}
-    identity |= {
-        "seed": job.seed,
-        "init": init and file_digest(model_path(init)),
-        "images or boxes": digest(
-            [
-                (
-                    data.classes.names,
-                    [(s.name, s.path.stat().st_size, [(b.corners, b.label) for b in s.boxes]) for s in data.samples],
-                )
-                for data in filter(None, [*job.training, job.validation])
-            ]
-        ),
-        "labels": job.label_fingerprint(),
-        "true_masks": digest(
-            sorted(path.name for path in fully_supervised(job.training, job.recipe.true_masks, job.seed))
-        ),
-    }
-    state: dict[str, Any] = {"id": uuid.uuid4().hex[:12], "rounds": []}
-    if job.run.exists() and (job.run.read()["rounds"] or (job.run.round(1) / "checkpoints").exists()):
-        state = job.run.read()
-        # A setting that the run's release did not have had its default.
-        begun = flatten(json.loads(json.dumps(asdict(Recipe())))) | state["identity"]
-        for key in sorted(identity.keys() | state["identity"].keys()):
-            if identity.get(key) != begun.get(key):
-                raise BoxsegError(
-                    f"{job.run.path}: was begun with other {key} ({begun.get(key)}); "
-                    "choose another --out, or delete it to start again"
-                )
-    write_text(job.run.path / "config.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
-    sources = [f"{data.source} ({data.selection}, {len(data.samples)} images)" for data in job.training]
-    return job.run.update(
-        **state | {"identity": identity, "steps": steps, "data": sources, "task": task.description["task"]}
-    )
 
 
 def _train_round(job: Job, task: Task, number: int, tracker: Tracker) -> dict[str, float]:

@@ -10,7 +10,7 @@ from boxseg.core.label_folder import read_manifest
 from boxseg.core.records import Box, ClassMap, Id
 from boxseg.datamodules.formats.coco_panoptic import as_instances, is_panoptic
 from boxseg.datamodules.formats.finder import ImageFinder
-from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split, number, stated_shape
+from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split, number, stated_shape, turned
 
 
 def recognises(path: Path) -> bool:
@@ -50,14 +50,16 @@ def read_box(row: dict[str, Any], label: int, id: Id | None) -> Box:
     if len(bbox) != 4:
         raise BoxsegError(f'"bbox" must be [x, y, width, height], not {len(bbox)} values')
     x, y, w, h = (number(value, '"bbox"') for value in bbox)
+    attributes = row.get("attributes")  # CVAT gives a turned box as it was before turning
+    angle = number(attributes.get("rotation") or 0, '"rotation"') if isinstance(attributes, dict) else 0
     return Box(
-        (x, y, x + w, y + h),
+        turned((x, y, x + w, y + h), angle),
         label,
         id,
         crowd=is_crowd(row),
         difficult=row.get("difficult") == 1,
         score=None if row.get("score") is None else number(row["score"], '"score"'),
-        bbox=[x, y, w, h] if str in map(type, bbox) else bbox,
+        bbox=None if angle else [x, y, w, h] if str in map(type, bbox) else bbox,
         truth=segmentation(row.get("segmentation")),
     )
 
@@ -77,6 +79,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
             field(document, "categories", list) if document.get("annotations") else document.get("categories") or []
         )
         annotations = field(document, "annotations", list) if document.get("annotations") else []
+        categories = _without_placeholder(categories, annotations)
         classes = ClassMap(
             tuple(str(field(row, "name", str, int)).strip() for row in categories),
             tuple(field(row, "id", int, str) for row in categories),
@@ -122,6 +125,15 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
     return Listing(
         find.root, classes, [entry for entry in entries.values() if entry], f'"annotations" of {path}', stuff_ids=stuff
     )
+
+
+def _without_placeholder(categories: list[Any], annotations: list[Any]) -> list[Any]:
+    """Roboflow's first category stands for the project: it is the parent of all others, and has no object."""
+    first, others = categories[0] if categories else {}, categories[1:]
+    is_parent = first.get("supercategory") == "none" and {row.get("supercategory") for row in others} == {
+        first.get("name")
+    }
+    return others if is_parent and all(row.get("category_id") != first.get("id") for row in annotations) else categories
 
 
 def _usual_places(path: Path) -> list[Path]:

@@ -102,8 +102,8 @@ def with_detections(dataset: Dataset, path: Path, numbering: ClassMap, min_score
             name = row.get("category_name") or names.get(id := str(coco.field(row, "category_id", int, str)))
             if not isinstance(name, str):
                 raise BoxsegError(
-                    f'its "category_id" {id} is not among the ids {min(names, default="")} ({next(iter(names.values()), "")}) '
-                    f'and so on; if the detector numbers its classes otherwise, add a "category_name" to each detection'
+                    f'its "category_id" {id} is not the id of one of {numbering.in_words}; '
+                    'if the detector numbers its classes otherwise, add a "category_name" to each detection'
                 )
             if name not in labels:
                 labels[name] = dataset.classes.index(name)

@@ -1,5 +1,6 @@
 """What a format's reader returns, and the checks that turn it into a `Dataset`."""
 
+import cmath
 import math
 import os
 from collections import Counter
@@ -13,7 +14,7 @@ from typing import Any
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.images import read_shapes
-from boxseg.core.records import Box, ClassMap, Id, Problem, Sample, Severity, class_key, fit_box
+from boxseg.core.records import Box, ClassMap, Corners, Id, Problem, Sample, Severity, class_key, fit_box
 
 
 @dataclass
@@ -76,6 +77,24 @@ def stated_shape(height: Any, width: Any) -> tuple[int, int] | None:
     return shape if min(shape) > 0 else None
 
 
+def turned(corners: Corners, degrees: float, pivot: tuple[float, float] | None = None) -> Corners:
+    """The extent of a box that is turned clockwise about `pivot`, by default its centre."""
+    if not degrees:
+        return corners
+    x0, y0, x1, y1 = corners
+    origin = complex(*pivot) if pivot else complex(x0 + x1, y0 + y1) / 2
+    points = [
+        origin + (complex(x, y) - origin) * cmath.rect(1, math.radians(degrees)) for x in (x0, x1) for y in (y0, y1)
+    ]
+    xs, ys = [point.real for point in points], [point.imag for point in points]
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def split_name(written: str) -> str:
+    """CVAT's `Train` and `Validation` are the usual `train` and `val`."""
+    return {"validation": "val"}.get(written.lower(), written.lower())
+
+
 class ClassNames:
     """The indices of class names. Spellings that differ in case or spaces are one, unless both are declared."""
 
@@ -118,6 +137,8 @@ def build_samples(listing: Listing, problems: Problems) -> tuple[Sample, ...]:
     for position, name in enumerate(named if has_ids else sorted(named), 1):
         entry = named[name]
         with problems.at(entry.path):
+            if len(os.fsencode(name.rpartition("/")[2])) > limits.NAME_BYTES:
+                raise BoxsegError(f"its name is longer than the limit of {limits.NAME_BYTES} bytes; shorten it")
             shape, upright = _frame(entry)
             if len(entry.boxes) > limits.BOXES_PER_IMAGE:
                 raise BoxsegError(f"has {len(entry.boxes):,} boxes; the limit is {limits.BOXES_PER_IMAGE:,}")

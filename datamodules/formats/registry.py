@@ -9,7 +9,7 @@ from boxseg.core import limits
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
 from boxseg.core.records import Dataset
-from boxseg.datamodules.formats import bsds, coco, nyu, plain, sbd, table, voc, yolo
+from boxseg.datamodules.formats import bsds, bundle, coco, cvat, json_lists, nyu, plain, sbd, table, voc, yolo
 from boxseg.datamodules.formats.listing import Listing, Problems, build_samples
 
 
@@ -22,7 +22,10 @@ class Format(Protocol):
 
 
 FORMATS: dict[str, Format] = {  # the first that recognises a path reads it
+    "export": bundle,
+    "Label Studio or CreateML": json_lists,
     "COCO": coco,
+    "CVAT": cvat,
     "CSV": table,
     "NYU Depth v2": nyu,
     "BSDS500": bsds,
@@ -44,6 +47,8 @@ def _recognise(path: Path) -> str:
     for name, format in FORMATS.items():
         if format.recognises(path):
             return name
+    if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz", ".7z"):
+        raise BoxsegError(f"{path}: is an archive; unpack it and give the folder")
     raise BoxsegError(f"{path}: expected a VOC folder, a COCO .json, a YOLO .yaml or folder, a .csv or images")
 
 

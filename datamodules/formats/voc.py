@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 from boxseg.core.class_lists import VOC
 from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import MARKER, read_bytes, read_lines
-from boxseg.core.images import list_files
+from boxseg.core.files import MARKER, read_lines, read_xml
+from boxseg.core.images import list_files, open_image
 from boxseg.core.records import Box, class_key
 from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import (
@@ -18,7 +18,9 @@ from boxseg.datamodules.formats.listing import (
     Problems,
     no_such_split,
     number,
+    split_name,
     stated_shape,
+    turned,
 )
 
 _MASK_FOLDERS = ("SegmentationClass", "SegmentationObject")
@@ -41,7 +43,7 @@ def splits(root: Path) -> dict[str, Path]:
     found = {name: root / name for name in ("train", "val", "valid", "test") if any((root / name).glob("*.xml"))}
     for group in ("Main", "Segmentation"):
         for file in sorted((root / "ImageSets" / group).glob("[!.]*.txt")):
-            found[file.stem] = found[f"{group}/{file.stem}"] = file
+            found[file.stem] = found[split_name(file.stem)] = found[f"{group}/{file.stem}"] = file
     return found
 
 
@@ -52,7 +54,7 @@ def read(root: Path, split: str | None, images: Path | None, problems: Problems)
     names, selection = _select(root, split, list(files))
     lists = [name for name in ("test", "valid", "val", "train") if name in splits(root)] if split is None else []
     split_of = {name: each for each in lists for name in _select(root, each, list(files))[0]}
-    entries, written = [], []
+    entries, written, from_cvat = [], [], (root / "labelmap.txt").is_file()
     for name in names:
         with problems.at(files.get(name, selection)):
             if name in files:
@@ -62,6 +64,11 @@ def read(root: Path, split: str | None, images: Path | None, problems: Problems)
             entry.class_mask, entry.object_mask = (
                 path if (path := root / kind / f"{name}.png").is_file() else None for kind in _MASK_FOLDERS
             )
+            if from_cvat and entry.class_mask and _has_colours(entry.class_mask):
+                problems.add(
+                    "note", entry.class_mask, "holds colours and not indices, so it is not used as a true mask"
+                )
+                entry.class_mask = entry.object_mask = None
             entry.split = split_of.get(name)
             entries.append(entry)
             written.append(classes)
@@ -73,6 +80,11 @@ def read(root: Path, split: str | None, images: Path | None, problems: Problems)
         seen = {entry.path for entry in entries}
         entries += [Entry(path, str(folder), annotated=False) for path in find.files if path not in seen]
     return Listing(find.root, lookup.classes, entries, str(folder / "*.xml"), selection)
+
+
+def _has_colours(mask: Path) -> bool:
+    with open_image(mask) as image:
+        return len(image.getbands()) > 2
 
 
 def _select(root: Path, split: str | None, names: list[str]) -> tuple[list[str], str]:
@@ -93,12 +105,7 @@ def _select(root: Path, split: str | None, names: list[str]) -> tuple[list[str],
 
 
 def _parse(file: Path) -> ElementTree.Element:
-    try:
-        document = ElementTree.fromstring(read_bytes(file).lstrip(b" \t\r\n"))
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise BoxsegError(f"not valid XML: {error}") from error
-    for element in document.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
+    document = read_xml(file)
     if document.tag != "annotation":
         raise BoxsegError(f"not a VOC annotation: it starts with <{document.tag}>, not <annotation>")
     return document
@@ -121,6 +128,8 @@ def _entry(file: Path, name: str, find: ImageFinder) -> tuple[Entry, list[str]]:
         )
         # 1-based and inclusive: whichever corner is the near one loses 1.
         corners = x0 - (x0 <= x1), y0 - (y0 <= y1), x1 - (x0 > x1), y1 - (y0 > y1)
+        for attribute in element.iterfind("attributes/attribute[name='rotation']"):  # CVAT's
+            corners = turned(corners, number(_text(attribute, "value"), f"the rotation of object {value}"))
         boxes.append(Box(corners, 0, difficult=_text(element, "difficult").lower() in ("1", "true"), truth=value))
         classes.append(_text(element, "name"))
     try:

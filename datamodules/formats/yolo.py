@@ -10,7 +10,7 @@ from boxseg.core.errors import BoxsegError
 from boxseg.core.files import read_lines, read_text, read_yaml
 from boxseg.core.images import list_files
 from boxseg.core.records import Box, ClassMap
-from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split, number
+from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split, number, split_name
 
 _YAML = (".yaml", ".yml")
 _SPLITS = ("train", "val", "valid", "test")
@@ -68,9 +68,11 @@ def _locate(layout: _Layout, written: str, base: Path) -> Path:
 
 def _sources(layout: _Layout) -> dict[str, list[Path]]:
     """Split names to their image folders or list files."""
-    found = {}
+    found, stated_splits = {}, {split_name(key): value for key, value in layout.config.items()}
+    if (layout.root / "obj.data").is_file():  # Darknet's layout, which CVAT writes
+        stated_splits |= {split: f"{split}.txt" for split in _SPLITS if (layout.root / f"{split}.txt").is_file()}
     for split in _SPLITS:
-        stated = layout.config.get(split)
+        stated = stated_splits.get(split)
         if stated and stated not in ("null", "~"):
             items = stated if isinstance(stated, list) else [stated]
             found[split] = [_locate(layout, str(item), layout.root) for item in items]

@@ -5,7 +5,23 @@ import platform
 import sys
 from importlib import import_module
 
-BENCHMARKS = ("labels", "boundaries", "crf", "sam", "polygons", "quick", "default", "rounds", "gpu")
+BENCHMARKS = (
+    "labels",
+    "boundaries",
+    "crf",
+    "sam",
+    "polygons",
+    "quick",
+    "default",
+    "rounds",
+    "instances",
+    "panoptic",
+    "speed",
+    "limits",
+    "kills",
+    "install",
+    "gpu",
+)
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

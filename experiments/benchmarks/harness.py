@@ -49,5 +49,12 @@ def val_miou(model: Path, name: str, *options: object) -> float:
     return 100 * (score_folder(LabelFolder(masks), load_dataset(VOC, "val")).miou or 0)
 
 
+def tiny_model() -> Path:
+    """The demo's run, whose network costs next to nothing, so that a timing shows the work around it."""
+    if not (OUT / "demo" / "run" / "model.safetensors").exists():
+        timed("demo", "--out", OUT / "demo")
+    return OUT / "demo" / "run"
+
+
 def show(*cells: object) -> None:
     print("|", " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)

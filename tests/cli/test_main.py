@@ -73,5 +73,5 @@ def test_the_demo_needs_no_network_and_learns_its_photos(tmp_path):
         [sys.executable, "-c", f"{refuse}; from boxseg.cli.main import run; run()", "demo"], cwd=tmp_path, check=True
     )
     out = tmp_path / "demo-output"
-    assert len(list(out.glob("overlays/*.png"))) == 4
+    assert len(list(out.glob("overlays/*.png"))) == len(list(out.glob("panoptic/panoptic/*.png"))) == 4
     assert boxseg.evaluate(out / "masks", boxseg.convert(out / "labels", tmp_path / "truth", to="coco")).miou > 0.7

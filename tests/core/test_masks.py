@@ -10,7 +10,7 @@ from boxseg import BoxsegError
 from boxseg.core.masks import BoxMask, compose, read_class_image, write_class_image
 from boxseg.core.polygons import join, to_polygons
 from boxseg.core.records import Box, ClassMap, Sample
-from boxseg.core.run_lengths import decode, encode
+from boxseg.core.run_lengths import decode, decode_runs, encode
 from boxseg.core.windows import Window
 from fabricate import iou
 
@@ -73,3 +73,14 @@ def test_classes_are_matched_by_name_across_spellings():
     coco, voc = ClassMap.numbered(("Couch", "zebra", "background")), ClassMap.numbered(("background", "sofa"))
     assert coco.indices_in(voc)[[0, 1, 2, 3, 255]].tolist() == [0, 2, -1, 1, -1]
     assert len(set(voc.titles)) == 3
+
+
+@given(st.integers(0, 999), st.lists(st.integers(0, 30), min_size=4, max_size=4))
+def test_any_window_of_pycocotools_code_is_decoded(seed, places):
+    rng = np.random.default_rng(seed)
+    mask = np.kron(rng.random((4, 5)) < seed % 5 / 4, np.ones((10, 9), bool))
+    runs = decode_runs(coco_mask.encode(np.asfortranarray(mask)), mask.shape)
+    window = Window(*places[:2], places[0] + 1 + places[2] // 3, places[1] + 1 + places[3] // 4)
+    assert (runs.mask(window) == mask[window.slices]).all()
+    x, y, w, h = coco_mask.toBbox(coco_mask.encode(np.asfortranarray(mask)))
+    assert runs.extent == ((x, y, x + w, y + h) if mask.any() else None)

@@ -4,7 +4,7 @@ import torch
 
 from boxseg.core.recipe import CleanUpSettings, CrfSettings
 from boxseg.core.records import Box, ClassMap, Sample
-from boxseg.labelgen.clean_up import relabel
+from boxseg.labelgen.clean_up import relabel, settled, with_hints
 
 OFF = {"outside_boxes": False, "min_area": 0, "crf": False}
 PREDICTED = [1, 1, 1, 2, 0, 0, 0, 2, 0, 0]
@@ -52,3 +52,17 @@ def test_first_labels_count_as_far_as_they_are_trusted(quality, expected):
     )
     settings = CleanUpSettings(**OFF, first_labels=2)
     assert relabel(*inputs, ClassMap.numbered(("a",)), settings, CrfSettings(), [box])[0].tolist() == expected
+
+
+def test_a_thick_dispute_is_hinted_at_and_then_settled_whole():
+    first, second = np.zeros((2, 200, 200), np.int32)
+    first[20:60, 20:180] = second[19:61, 19:181] = 1  # they differ on the outline,
+    second[100:140, 20:60] = second[100:140, 120:160] = 1  # and on two parts
+    hinted = with_hints(first, second, 0.2)
+    assert (hinted[:90] == first[:90]).all()
+    assert (hinted[100:140, 20:60] == 1).mean() == pytest.approx(0.2, abs=0.05)
+    assert (hinted[100:140, 20:60] != 0).all()
+    scores = torch.zeros(2, 200, 200)
+    scores[1], scores[1, 100:130, 20:60], scores[1, 100:110, 120:160] = -1, 1, 1
+    first[100:140, 20:60], result = 1, settled(first, second, scores)
+    assert (result == first).all()

@@ -19,8 +19,8 @@ def method(request):
 
 
 @pytest.fixture(scope="module")
-def generator(method, tiny_sam):
-    return create_generator(method, Options(model=tiny_sam))
+def generator(method, tiny_sam, instance_run):
+    return create_generator(method, Options(model=instance_run.path if method == "box-net" else tiny_sam))
 
 
 def test_awkward_boxes_get_masks(method, generator):
@@ -52,6 +52,6 @@ def test_a_mask_does_not_depend_on_its_company(generator):
 def test_plain_objects_are_found(method, generator):
     if method == "sam":
         pytest.skip("this SAM has random weights")
-    least = {"box": 0.75, "box-i": 0.17, "ellipse": 0.75, "ellipse,grabcut+": 0.72}.get(method, 0.85)
+    least = {"box": 0.75, "box-i": 0.17, "ellipse": 0.75, "ellipse,grabcut+": 0.72, "box-net": 0.8}.get(method, 0.85)
     for mask, (_, _, true) in zip(generator([Scene(IMAGE, BOXES)])[0], OBJECTS, strict=True):
         assert iou(mask.full(IMAGE.shape), true) > least

@@ -13,17 +13,23 @@ from boxseg.models.memo import remembering
 from boxseg.models.mobilenet import MobileNetTrunk
 from boxseg.models.segmenter import ARCHITECTURES, Segmenter
 
+CASES = [(name, task) for name in ARCHITECTURES for task in ("semantic", "instance")]
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_a_network_takes_any_size_trains_on_one_image_and_rebuilds_itself(architecture, small_encoder):
-    settings = NetworkSettings(architecture, **small_encoder(architecture), width=16, rates=(1, 2, 3))
-    network, image = Segmenter(settings, 3), torch.randint(0, 255, (1, 41, 75, 3), dtype=torch.uint8)
+
+@pytest.mark.parametrize(
+    ("architecture", "task"),
+    [case for case in CASES if case[1] == "instance" or case[0] not in ("box-net", "deepmask")],
+)
+def test_a_network_takes_any_size_trains_on_one_image_and_rebuilds_itself(architecture, task, small_encoder):
+    settings = NetworkSettings(architecture, **small_encoder(architecture), width=16, rates=(1, 2, 3), image_size=56)
+    shape, outputs = ((41, 75, 3), 3) if task == "semantic" else ((56, 56, 4), 1)
+    network, image = Segmenter.for_task(task, settings, 3), torch.randint(0, 255, (1, *shape), dtype=torch.uint8)
     scores = network(image)
-    assert scores.shape == (1, 3, 41, 75)
+    assert scores.shape == (1, outputs, *shape[:2])
     scores.square().sum().backward()
     assert [name for name, p in network.named_parameters() if p.requires_grad and p.grad is None] == []
     assert not any(isinstance(m, torch.nn.BatchNorm2d) and m.training for m in network.modules())
-    rebuilt = Segmenter(replace(settings, encoder="gone"), 3, network.body.blueprint)
+    rebuilt = Segmenter.for_task(task, replace(settings, encoder="gone"), 3, network.body.blueprint)
     rebuilt.load_state_dict(network.state_dict())
     torch.testing.assert_close(rebuilt.eval()(image), network.eval()(image))
 
@@ -40,6 +46,13 @@ def test_pretrained_weights_come_from_a_folder(architecture, tmp_path):
     source = saved("resnet10t", tmp_path)
     loaded = Segmenter(NetworkSettings(architecture, str(tmp_path)), 2).body.encoder.parameters()
     torch.testing.assert_close(next(loaded), next(source.parameters()))
+
+
+def test_the_first_layer_is_kept_when_the_box_channel_is_added(tmp_path):
+    source = next(saved("resnet10t", tmp_path).parameters())
+    first = next(Segmenter(NetworkSettings(encoder=str(tmp_path)), 1, boxed=True).body.encoder.parameters())
+    torch.testing.assert_close(first[:, :3], source)
+    assert (first.shape[1], first.requires_grad, bool(first[:, 3].any())) == (4, True, False)
 
 
 def test_missing_weights_are_an_error(monkeypatch):

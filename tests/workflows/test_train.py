@@ -230,3 +230,16 @@ def test_a_trained_boundary_network_labels_and_is_scored(voc, tmp_path):
         boxseg.label(voc, tmp_path / str(k), boundaries=source).path for k, source in enumerate([run.path, None])
     )
     assert LabelFolder(own).manifest["weights"] != LabelFolder(shipped).manifest["weights"]
+
+
+def test_sams_labels_get_a_second_opinion(voc, tiny_sam, tmp_path):
+    """This SAM is random, so all that the model learns of the objects' extent comes from GrabCut+."""
+    labels = boxseg.label(voc, tmp_path / "sam", method="sam", model=tiny_sam, split="train")
+    scores = [
+        boxseg.train(
+            voc, tmp_path / str(share), config="demo", labels=labels, rounds=2,
+            settings=TINY | {"trainer.max_steps": 30, "clean_up.second_opinion": share, "clean_up.crf": False},
+        ).rounds[1]["val/miou"]
+        for share in (0, 0.5)
+    ]  # fmt: skip
+    assert scores[1] > scores[0] + 0.03

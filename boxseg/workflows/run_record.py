@@ -1,0 +1,62 @@
+"""The record that a run begins with, which keeps a resumed run from mixing other data or settings in."""
+
+import json
+import uuid
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import digest, file_digest, write_text
+from boxseg.core.recipe import Recipe
+from boxseg.models.model_file import model_path
+from boxseg.workflows.recipes import flatten
+from boxseg.workflows.splits import fully_supervised
+from boxseg.workflows.task import Job, Task
+from boxseg.workflows.threads import map_threads
+
+_FREE_TO_CHANGE = ("rounds", "wandb.", "data.workers", "trainer.precision", "trainer.log_every_n_steps")
+"""Settings that may differ when a run is resumed."""
+_CONTENTS = "contents of images or masks"
+
+
+def begin_run(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, Any]:
+    """Start the run's record, or check that the run being resumed is this one."""
+    recipe = json.loads(json.dumps(asdict(job.recipe)))
+    identity = {key: value for key, value in flatten(recipe).items() if not key.startswith(_FREE_TO_CHANGE)}
+    identity |= {
+        "seed": job.seed,
+        "init": init and file_digest(model_path(init)),
+        "images or boxes": digest(
+            [
+                (
+                    data.classes.names,
+                    [(s.name, s.path.stat().st_size, [(b.corners, b.label) for b in s.boxes]) for s in data.samples],
+                )
+                for data in filter(None, [*job.training, job.validation])
+            ]
+        ),
+        _CONTENTS: digest(list(map_threads(file_digest, task.files())), task.true_codes()),
+        "labels": job.label_fingerprint(),
+        "true_masks": digest(
+            sorted(path.name for path in fully_supervised(job.training, job.recipe.true_masks, job.seed))
+        ),
+    }
+    state: dict[str, Any] = {"id": uuid.uuid4().hex[:12], "rounds": []}
+    if job.run.exists() and (job.run.read()["rounds"] or (job.run.round(1) / "checkpoints").exists()):
+        state = job.run.read()
+        # A setting that the run's release did not have had its default.
+        begun = flatten(json.loads(json.dumps(asdict(Recipe())))) | {_CONTENTS: identity[_CONTENTS]} | state["identity"]
+        for key in sorted(identity.keys() | state["identity"].keys()):
+            if identity.get(key) != begun.get(key):
+                raise BoxsegError(
+                    f"{job.run.path}: was begun with other {key} ({begun.get(key)}); "
+                    "choose another --out, or delete it to start again"
+                )
+    write_text(job.run.path / "config.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
+    sources = [f"{data.source} ({data.selection}, {len(data.samples)} images)" for data in job.training]
+    return job.run.update(
+        **state | {"identity": identity, "steps": steps, "data": sources, "task": task.description["task"]}
+    )

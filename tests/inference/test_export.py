@@ -1,0 +1,80 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import boxseg
+import fabricate
+from boxseg.core.images import resize_image
+from boxseg.core.recipe import CrfSettings, NetworkSettings, PredictSettings
+from boxseg.core.records import ClassMap
+from boxseg.models.model_file import ModelCard, save_model
+from boxseg.models.segmenter import ARCHITECTURES, Segmenter
+
+WITHOUT_BOXSEG = """
+import sys
+sys.modules["boxseg"] = None
+import numpy as np, onnxruntime, torch
+folder, cases = sys.argv[1], sys.argv[2:]
+session = onnxruntime.InferenceSession(f"{folder}/model.onnx")
+program = torch.export.load(f"{folder}/model.pt2").module()
+for case in cases:
+    inputs = dict(np.load(case))
+    np.savez(case, onnx=session.run(["scores"], inputs)[0], pt2=program(*map(torch.tensor, inputs.values())).detach())
+"""
+
+
+def assert_exports_agree(model, folder):
+    for format in ("onnx", "pt2"):
+        boxseg.export(model, folder, format=format)
+    predictor, expected = boxseg.load(model, "cpu"), {}
+    for seeds, shape in (((20,), (64, 96)), ((21, 22, 23), (211, 135)), ((24,), (37, 51))):
+        scenes = [fabricate.scene(seed) for seed in seeds]
+        inputs = {"images": np.stack([resize_image(image, shape) for image, _ in scenes])}
+        if predictor.task == "instance":
+            boxes = np.array([[box for _, box, _ in objects[: len(seeds)]] for _, objects in scenes])
+            inputs["boxes"] = (boxes * np.tile(np.divide(shape, (64, 96))[::-1], 2)).astype(np.float32)
+        np.savez(case := folder.parent / f"{shape[0]}.npz", **inputs)
+        expected[case] = np.stack(list(map(predictor, *inputs.values())))
+    subprocess.run([sys.executable, "-c", WITHOUT_BOXSEG, folder, *expected], check=True, cwd=folder)
+    for case, masks in expected.items():
+        for scores in np.load(case).values():
+            assert ((scores > 0 if predictor.task == "instance" else scores.argmax(1)) == masks).mean() >= 0.999
+    return expected
+
+
+@pytest.mark.parametrize("run", ["trained", "instance_run"])
+def test_exports_give_the_checkpoints_masks_without_boxseg(run, request, tmp_path):
+    checkpoint = request.getfixturevalue(run).path / "round-1/checkpoints/best.ckpt"
+    expected = assert_exports_agree(checkpoint, out := tmp_path / "export")
+    assert all(0.02 < (masks > 0).mean() < 0.6 for masks in expected.values())
+    assert json.loads((out / "config.json").read_text())["classes"] == ["background", *fabricate.NAMES]
+    (out / "model.pt2").write_bytes(b"never read")
+    assert boxseg.load(out / "model.pt2").fingerprint == boxseg.load(out).fingerprint
+    assert str(tmp_path.parent.parent).encode() not in (out / "model.onnx").read_bytes()
+    assert b"site-packages" not in (out / "model.onnx").read_bytes()
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_every_architecture_exports(architecture, small_encoder, tmp_path, request):
+    if architecture != "box-net" and not request.config.getoption("--thorough"):
+        pytest.skip("needs --thorough")
+    torch.manual_seed(0)
+    task = "instance" if architecture in ("box-net", "deepmask", "deeplabv2-vgg") else "semantic"
+    settings = NetworkSettings(architecture, **small_encoder(architecture), width=16, rates=(1, 2, 3), image_size=112)
+    settings = replace(settings, scales=(1.0, 0.5) if architecture == "deeplabv2" else (1.0,))
+    network, predict = Segmenter.for_task(task, settings, 3), PredictSettings(flip=architecture == "deeplabv3+")
+    card = ModelCard(task, ClassMap.numbered(fabricate.NAMES), settings, network.body.blueprint, predict, CrfSettings())
+    save_model(tmp_path / "model.safetensors", card.describe(), network.state_dict())
+    assert_exports_agree(tmp_path / "model.safetensors", tmp_path / "export")
+
+
+def test_an_export_of_another_model_is_not_overwritten(trained, instance_run, tmp_path):
+    boxseg.export(trained, tmp_path)
+    with pytest.raises(boxseg.BoxsegError, match="another model"):
+        boxseg.export(instance_run, tmp_path)
+    assert boxseg.load(tmp_path).task == "semantic"
