@@ -121,7 +121,8 @@ COMMANDS = {
     "check": ("list a data set's classes, counts and problems", f"DATA {_SELECT}"),
     "label": (
         "turn boxes into masks",
-        f"DATA --out --method --model --proposals --leaves --boundaries --plain --sample {_DETECT} {_SELECT} {_COMPUTE}",
+        f"DATA --out --method --model --proposals --leaves --boundaries --plain --sample "
+        f"{_DETECT} {_SELECT} {_COMPUTE}",
     ),
     "train": (
         "train a model; any setting of the recipe is an option too, such as --trainer.max_steps 100",

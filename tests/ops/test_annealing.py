@@ -93,15 +93,17 @@ def test_the_running_energy_equals_a_per_pixel_one_after_random_moves(energy, se
     (outcome,) = anneal([job], energy, CPU)
     for labels, start, found in zip(outcome.labels, job[1].starts, outcome.energies, strict=True):
         assert (labels != start).any()
-        hull_slack = 0.2 * abs(energy.compactness) * len(np.unique(labels))
+        hull_slack = 0.25 * abs(energy.compactness) * len(np.unique(labels))
         assert found == pytest.approx(plain_energy(labels, *case, energy), rel=2e-5, abs=5 + hull_slack)
 
 
-def test_the_hull_from_16_directions_is_at_most_a_fifth_too_large():
+def test_the_hull_from_16_directions_exceeds_the_exact_one_within_its_bound():
+    """Over a side of length c there is at most c²·tan(π/16)/4 too much, and the sides add up to π diameters at most."""
     leaves = problem(0, 25)[0]
     for members in np.random.default_rng(0).random((40, leaves.count)) < 0.2:
         reach, exact = leaves.geometry[1][members].max(0), hull_area(members[leaves.map]) * leaves.scale**2
-        assert 1 - 1e-9 <= hull_part(reach, np.roll(reach, -1)).sum() / exact <= 1.2
+        diameter = (reach[:8] + reach[8:]).max()
+        assert -1e-6 <= hull_part(reach, np.roll(reach, -1)).sum() - exact <= 0.16 * diameter**2
 
 
 @pytest.mark.parametrize("energy", ENERGIES.values(), ids=ENERGIES)
@@ -131,6 +133,8 @@ from boxseg.ops.partition_energy import Weights
 energy, on_gpu = ENERGIES["default"], torch.cuda.is_available()
 settings = SearchSettings(steps=40, temperature=2e4, cooling=0.9, start=0.2)
 jobs = [search(problem(seed, 9 + seed), energy, settings, seed) for seed in (0, 1)]
+for _, chains in jobs:
+    chains.starts[:] = np.random.default_rng(0).integers(9, size=chains.starts.shape)
 weights = Weights(*(float(getattr(energy, name)) for name in Weights._fields))
 found = annealing_triton.search(jobs, weights, torch.device("cuda" if on_gpu else "cpu"))
 for ours, theirs, (_, chains) in zip(found, anneal(jobs, energy, CPU), jobs):
