@@ -31,7 +31,7 @@ def weak_partitions(sample: Sample, labelled: Sample) -> Example:
         if mask.unsure is not None:
             regions[0][mask.window.slices][mask.unsure] = -1
     for number, mask in enumerate(masks, 1):
-        regions[0][mask.window.slices][mask.foreground] = number
+        mask.paint(regions[0], number)
     return read_image(sample.path, sample.upright), regions
 
 

@@ -10,7 +10,7 @@ from boxseg.core.errors import BoxsegError
 from boxseg.core.masks import BoxMask, ClassImage, read_class_image, read_indices
 from boxseg.core.partition import read_segments
 from boxseg.core.records import Box, ClassMap, Sample
-from boxseg.core.run_lengths import decode
+from boxseg.core.run_lengths import decode_runs
 from boxseg.core.windows import Mask, Window
 from boxseg.datamodules.formats.sbd import read_struct
 
@@ -35,30 +35,38 @@ def object_indices(sample: Sample) -> tuple[NDArray[Any], int]:
     return read_struct(path)[0] if path.suffix == ".mat" else read_indices(path, sample.shape), 255
 
 
-def true_crowd(sample: Sample, box: Box) -> Mask:
+def _trimmed(mask: Mask) -> BoxMask:
+    rows, columns = np.flatnonzero(mask.any(1)).tolist() or [0], np.flatnonzero(mask.any(0)).tolist() or [0]
+    window = Window(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
+    return BoxMask(window, mask[window.slices].copy())
+
+
+def true_crowd(sample: Sample, box: Box) -> BoxMask:
     """A crowd's own mask, or else its box."""
     if sample.panoptic:
-        return np.asarray(object_indices(sample)[0] == box.truth)
+        return _trimmed(object_indices(sample)[0] == box.truth)
     if isinstance(box.truth, list | dict):
         return _decode(sample, box)
     window = Window.of(box.corners, sample.shape)
-    return BoxMask(window, np.ones(window.shape, bool)).full(sample.shape)
+    return BoxMask(window, np.ones(window.shape, bool))
 
 
-def true_objects(sample: Sample, largest_first: bool = False) -> tuple[Iterator[tuple[Box, Mask]], Mask | None]:
+def true_objects(sample: Sample, largest_first: bool = False) -> tuple[Iterator[tuple[Box, BoxMask]], Mask | None]:
     """The boxes that have a true mask, each with it, and the void pixels."""
     boxes = sorted(sample.objects, key=lambda box: -box.area * largest_first)
     if sample.object_mask:
         indices, void = object_indices(sample)
-        return ((box, indices == box.truth) for box in boxes), indices == void
+        return ((box, _trimmed(indices == box.truth)) for box in boxes), indices == void
     return ((box, _decode(sample, box)) for box in boxes if isinstance(box.truth, list | dict)), None
 
 
-def _decode(sample: Sample, box: Box) -> Mask:
+def _decode(sample: Sample, box: Box) -> BoxMask:
     try:
-        return decode(box.truth, sample.shape)
+        runs = decode_runs(box.truth, sample.shape)
     except BoxsegError as error:
         raise BoxsegError(f"{sample.path}, annotation {box.id}: {error}") from error
+    window = runs.extent or Window(0, 0, 1, 1)
+    return BoxMask(window, runs.mask(window))
 
 
 def true_semantic(sample: Sample, classes: ClassMap) -> ClassImage:
@@ -70,10 +78,10 @@ def true_semantic(sample: Sample, classes: ClassMap) -> ClassImage:
     semantic = np.zeros(sample.shape, classes.dtype)
     for box in sample.boxes:
         if box.crowd:
-            semantic[true_crowd(sample, box)] = classes.ignore_index
+            true_crowd(sample, box).paint(semantic, classes.ignore_index)
     objects, void = true_objects(sample, largest_first=True)
     for box, mask in objects:
-        semantic[mask] = box.label
+        mask.paint(semantic, box.label)
     if void is not None:
         semantic[void] = classes.ignore_index
     return semantic

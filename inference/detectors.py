@@ -17,7 +17,7 @@ from boxseg.core.run_lengths import encode
 from boxseg.core.sizes import shrunk
 from boxseg.core.windows import Window
 from boxseg.models.pretrained import folder_fingerprint, model_folder, transformers_model
-from boxseg.ops.devices import fast_precision, resolve_device, turn_on
+from boxseg.ops.devices import resolve_device, turn_on
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 MASK_RCNN = "maskrcnn"
@@ -41,7 +41,7 @@ class Detector(ABC):
     def __call__(self, image: Pixels, min_score: float) -> Iterator[Box]:
         """Best first. A box's label is its index in `classes`."""
         shape, small = image.shape[:2], resize_image(image, shrunk(image.shape, _LONGEST))
-        with turn_on(self.device), fast_precision(self.device):
+        with turn_on(self.device):  # in fp32, since half precision would move boxes by pixels
             found = {key: value.float().cpu() for key, value in self._detect(small, min_score).items()}
         zoom = torch.tensor([shape[1] / small.shape[1], shape[0] / small.shape[0]] * 2)
         labels = {id: index for index, id in enumerate(self.classes.ids, 1)}

@@ -52,6 +52,6 @@ class InstancePredictor(Predictor):
 
 def _expected_iou(scores: Tensor, box: Tensor) -> float:
     """Of the mask with one drawn from the network's own probabilities, softened because it is too sure of itself."""
-    inside = torch.nn.functional.adaptive_avg_pool2d(box[None] / 255, scores.shape)[0]
+    inside = torch.nn.functional.adaptive_avg_pool2d(box[None] / 255, (len(scores), len(scores)))[0]
     likely, chosen = (scores / 2).sigmoid() * inside, (scores > 0) * inside
     return float(torch.minimum(likely, chosen).sum() / torch.maximum(likely, chosen).sum().clamp(min=1e-6))

@@ -51,7 +51,8 @@ def _reduced(scene: Detected, shape: tuple[int, int]) -> tuple[Boxes, list[BoxMa
 class Partitioner:
     """A partition depends on its own image, the recipe and the seed only. Calls come from several threads."""
 
-    def __init__(self, recipe: PanopticRecipe, device: str | None, seed: int) -> None:
+    def __init__(self, recipe: PanopticRecipe, device: str | None, seed: int, min_score: float = 0) -> None:
+        self.min_score = min_score
         self.recipe, self.seed, self.device = recipe, seed, resolve_device(device)
         self.network, self.fingerprint = load_boundary_net(SHIPPED_WEIGHTS, self.device), file_digest(SHIPPED_WEIGHTS)
         self.batches = Batches(self.device, cpu=1, gpu=128)
@@ -72,7 +73,8 @@ class Partitioner:
         survey, (boxes, masks) = Survey.of(scene.image, self.network, self.device), _reduced(scene, shape)
         leaves = survey.leaves(recipe.search.leaves, shape, masks)
         features = weighted(survey.features(leaves), recipe.energy)
-        landscape = Landscape.of(leaves, features, boxes, scene.scores, recipe.energy)
+        raised = np.interp(scene.scores, (self.min_score, 1), (max(self.min_score, recipe.energy.least_score), 1))
+        landscape = Landscape.of(leaves, features, boxes, raised.tolist(), recipe.energy)
         return leaves, landscape, draw_chains(leaves, boxes, recipe.search, self.seed)
 
     def progress(self, scene: Detected, frames: int) -> Iterator[tuple[int, Partition]]:
@@ -94,7 +96,7 @@ class Partitioner:
             sizes = (scene.boxes[:, 2:] - scene.boxes[:, :2]).prod(1)
             for index in np.lexsort((-sizes, scene.scores)).tolist():
                 if mask := scene.masks[index]:
-                    regions[mask.window.slices][mask.foreground] = index
+                    mask.paint(regions, index)
         present = np.bincount(regions.ravel()) > 0
         partition = Partition.of_labels(
             np.flatnonzero(present).astype(np.int32), (present.cumsum() - 1)[regions], known

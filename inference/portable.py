@@ -58,7 +58,9 @@ class Portable(nn.Module):
         try:
             import onnxscript  # noqa: F401
         except ImportError as error:
-            raise BoxsegError("--format onnx needs the extra onnx: pip install 'boxseg[onnx]'") from error
+            raise BoxsegError(
+                "--format onnx needs boxseg's extra onnx: pip install onnx onnxscript onnxruntime"
+            ) from error
         for name in ("torch.onnx", "onnxscript", "onnx_ir"):
             logging.getLogger(name).setLevel(logging.ERROR)
         names = {name: axes for name, (_, axes) in self.example().items()}
@@ -87,7 +89,7 @@ class PortableSemantic(Portable):
 class PortableInstance(Portable):
     inputs = {  # noqa: RUF012
         "images": _IMAGES,
-        "boxes": "float32 (batch, boxes, 4): x0, y0, x1, y1 in pixels from 0, the far edge exclusive, inside the image",
+        "boxes": "float32 (batch, boxes, 4), at least one: x0, y0, x1, y1 in pixels from 0, the far edge exclusive",
     }
     output = "float32 (batch, boxes, height, width): a box's mask is where its score is above 0"
 
@@ -104,4 +106,4 @@ class PortableInstance(Portable):
         x0, y0, x1, y1 = flat[..., None, None].unbind(1)
         y, x = torch.arange(height)[:, None] + 0.5, torch.arange(width) + 0.5
         inside = (y >= y0) & (y < y1) & (x >= x0) & (x < x1)
-        return torch.where(inside, pasted, _OUTSIDE).unflatten(0, boxes.shape[:2])
+        return torch.unflatten(torch.where(inside, pasted, _OUTSIDE), 0, boxes.shape[:2])

@@ -61,7 +61,7 @@ class SemanticPredictor(Predictor):
 
     def _whole(self, views: Sequence[Pixels]) -> list[Tensor]:
         """Views of mixed sizes share a batch where the network would round them to one size, so none is padded."""
-        groups, results = defaultdict(list), {}
+        groups, results = defaultdict(list), dict[int, Tensor]()
         for index, view in enumerate(views):
             groups[str(self.network.working_sizes(view.shape))].append(index)
         for indices in groups.values():

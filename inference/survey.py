@@ -48,7 +48,7 @@ class Survey:
             maps = {
                 "embedding": [unit(output.embedding) for output in outputs],
                 "context": [unit(o.trunk[-1] - o.trunk[-1].mean((2, 3), keepdim=True)) for o in outputs],
-                "colour": [cv2.cvtColor(views[-1], cv2.COLOR_RGB2Lab) * np.float32([1 / 160, 1 / 40, 1 / 40])],
+                "colour": [np.divide(cv2.cvtColor(views[-1], cv2.COLOR_RGB2Lab), (160, 40, 40), dtype=np.float32)],
             }
         contours = [resize_image(each, shape) for each in contours]
         boundary = np.mean(contours, 0)

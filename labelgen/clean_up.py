@@ -114,7 +114,7 @@ def with_hints(first: NDArray[np.int32], second: NDArray[np.int32], share: float
 
 def settled(first: NDArray[np.int32], second: NDArray[np.int32], scores: Tensor) -> NDArray[np.int32]:
     """Each disputed part goes, whole, to the side that the network's (C, h, w) `scores` take on most of it."""
-    _, parts = cv2.connectedComponents(_disputed(first, second).view(np.uint8))
+    parts = np.asarray(cv2.connectedComponents(_disputed(first, second).view(np.uint8))[1], np.int32)
     agrees = best_classes(scores, first.shape).cpu().numpy() == second
     won = np.bincount(parts.ravel(), np.where(agrees, 1, -1).ravel()) > 0
     return np.where(won[parts] & (parts > 0), second, first)

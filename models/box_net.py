@@ -43,7 +43,7 @@ def _likeness_to_bands(cosines: Tensor, box: Tensor) -> Tensor:
     sides = [(box - padded[:, :, y : y + height, x : x + width]).relu() for y, x in ((0, 2), (4, 2), (2, 0), (2, 4))]
     bands = F.normalize(torch.cat([*sides, box, 1 - box], 1).flatten(2), 1, -1, 1e-3)[:, None]
     soft_maxima = [(bands @ (k * (cosines - 1)).exp() + 1e-4).log() / k + 0.6 for k in _BAND_SHARPNESS]
-    return torch.cat(soft_maxima, 1).flatten(1, 2).unflatten(2, (height, width))
+    return torch.unflatten(torch.cat(soft_maxima, 1).flatten(1, 2), 2, (height, width))
 
 
 class BoxNet(Body):
@@ -94,7 +94,7 @@ class BoxNet(Body):
         likeness = torch.cat([(sharpness * cosines).softmax(-1) for sharpness in _SHARPNESS], 1).transpose(2, 3)
 
         def among_the_like(maps: Tensor) -> Tensor:
-            return (maps.flatten(2)[:, None] @ likeness).flatten(1, 2).unflatten(2, box.shape[2:])
+            return torch.unflatten((maps.flatten(2)[:, None] @ likeness).flatten(1, 2), 2, box.shape[2:])
 
         places = _places(box)
         centre, surroundings = box * (-4 * places.square().sum(1, keepdim=True)).exp(), 1 - F.max_pool2d(box, 3, 1, 1)

@@ -26,6 +26,7 @@ _BLUEPRINT = (
 
 def dino_encoder(settings: NetworkSettings, blueprint: Any) -> tuple[Any, dict[str, Any]]:
     """The encoder of a `Body`, and its blueprint."""
+    encoder: Any
     if blueprint is not None:
         encoder = Dinov2Model(Dinov2Config(**{key: blueprint[key] for key in _BLUEPRINT}))
     elif settings.pretrained:
@@ -40,7 +41,7 @@ def patch_features(encoder: Any, images: Tensor) -> Tensor:
     """(B, h, w, features) of normalised images."""
     states, size = encoder(images, output_hidden_states=True).hidden_states, encoder.config.patch_size
     patches = torch.cat([encoder.layernorm(states[max(k, -len(states))][:, 1:]) for k in LAYERS], -1)
-    return patches.unflatten(1, (images.shape[2] // size, images.shape[3] // size))
+    return torch.unflatten(patches, 1, (images.shape[2] // size, images.shape[3] // size))
 
 
 class DinoDeepLab(Body):

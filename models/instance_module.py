@@ -29,7 +29,7 @@ class InstanceModule(pl.LightningModule):
         """Every object weighs the same, as it does in the scores. Unsure pixels have no weight."""
         crops, targets = batch
         scores = self.network.coarse(crops)[:, 0].float()
-        foreground, labelled = F.adaptive_avg_pool2d(targets / 255, scores.shape[1:]).unbind(1)
+        foreground, labelled = F.adaptive_avg_pool2d(targets / 255, (scores.shape[1], scores.shape[2])).unbind(1)
         target = (foreground / labelled.clamp(min=1e-3)).clamp(max=1)
         entropy = F.binary_cross_entropy_with_logits(scores, target, labelled, reduction="none").sum((1, 2))
         found = scores.sigmoid()
@@ -46,7 +46,8 @@ class InstanceModule(pl.LightningModule):
             mask = BoxMask(window, (pasted[0] > 0).cpu().numpy())
             for sums, key in zip(self._sums, ("boxes", "truth"), strict=True):
                 if key in batch and batch[key][0].any():
-                    sums += (score_object(mask, *batch[key].cpu().numpy()).iou, 1)
+                    true, void = batch[key].cpu().numpy()
+                    sums += (score_object(mask, BoxMask(Window(0, 0, *true.shape[::-1]), true), void).iou, 1)
 
     def on_validation_epoch_end(self) -> None:
         sums = self.trainer.strategy.reduce(torch.tensor(self._sums, device=self.device), reduce_op="sum").tolist()

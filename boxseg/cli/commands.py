@@ -97,7 +97,11 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--min-score": {
         "metavar": "S",
         "type": float,
-        "help": "drop detections below it (default: 0.5 for a detector, else 0)",
+        "help": "drop detections below it (default: 0.5 for a detector; else 0, and 0.3 in panoptic)",
+    },
+    "--category-ids": {
+        "metavar": "CLASSES",
+        "help": "what the file's ids number: coco, voc, or names from 1 (default: the input's classes)",
     },
     "--format": {"choices": ["safetensors", "onnx", "pt2"], "help": "default: safetensors"},
     "--known": {"metavar": "CLASSES", "help": "voc, coco, names joined by commas, or a file of names"},
@@ -115,7 +119,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 _SELECT, _COMPUTE = "--split --images", "--device --devices --seed"
-_DETECT = "--detections --detector --min-score"
+_DETECT = "--detections --detector --min-score --category-ids"
 COMMANDS = {
     "demo": ("run the whole pipeline on a few bundled photos", "--out? --device --devices --seed"),
     "check": ("list a data set's classes, counts and problems", f"DATA {_SELECT}"),

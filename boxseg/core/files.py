@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +24,11 @@ MARKER = ".boxseg"
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "boxseg"
+
+
+def is_ours(path: Path, root: Path) -> bool:
+    """Whether `path` lies in an output that boxseg wrote somewhere below `root`."""
+    return any((folder / MARKER).exists() for folder in (path, *path.parents) if root in folder.parents)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -58,6 +64,11 @@ def read_json(path: Path) -> Any:
         raise BoxsegError(f"{path}: not valid JSON in UTF-8: {error}") from error
 
 
+def is_json_list(path: Path) -> bool:
+    with path.open("rb") as file:
+        return re.match(rb"[^\[{\w]*\[", file.read(4096)) is not None
+
+
 def read_xml(path: Path) -> "Element":
     """The root, with all tags in lower case and without their namespaces."""
     from xml.etree import ElementTree
@@ -65,7 +76,7 @@ def read_xml(path: Path) -> "Element":
     try:
         document = ElementTree.fromstring(read_bytes(path).lstrip(b" \t\r\n"))
     except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise BoxsegError(f"{path}: not valid XML: {error}") from error
+        raise BoxsegError(f"{path}: not valid XML in UTF-8: {error}") from error
     for element in document.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
     return document

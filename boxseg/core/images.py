@@ -139,4 +139,6 @@ def resize_indices(indices: NDArray[T], shape: tuple[int, ...]) -> NDArray[T]:
 
     if indices.shape == shape[:2]:
         return indices
-    return np.asarray(cv2.resize(indices, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST_EXACT))  # type: ignore[call-overload,unused-ignore]
+    values: Any = indices
+    out: Any = cv2.resize(values, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST_EXACT)
+    return np.asarray(out)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import read_json, require_version
+from boxseg.core.files import digest, file_digest, read_json, require_version
 from boxseg.core.images import read_shapes
 from boxseg.core.masks import BoxMask, ClassImage, read_class_image
 from boxseg.core.partition import Segments, read_segments
@@ -22,6 +22,10 @@ FORMAT_VERSION = 1
 
 def semantic_path(folder: Path, name: str) -> Path:
     return folder / "semantic" / f"{name}.png"
+
+
+def part_path(folder: Path, name: str) -> Path:
+    return folder / ".parts" / f"{digest(name)}.json"
 
 
 def panoptic_path(folder: Path, name: str) -> Path:
@@ -127,6 +131,16 @@ class LabelFolder:
         if found and found.shape != sample.shape:
             raise BoxsegError(f"{self.path}: its mask of {sample.name} has another size than {sample.path}")
         return found
+
+    def correction(self, sample: Sample) -> str | None:
+        """The fingerprint of an image's class map, if a person has changed it. A changed image is an error."""
+        if not (path := part_path(self.path, sample.name)).is_file():
+            return None
+        part = read_json(path)
+        if "image" in part and part["image"] != file_digest(sample.path):
+            raise BoxsegError(f"{sample.path}: has changed since {self.path} was made; run that command again")
+        found = file_digest(semantic_path(self.path, sample.name))
+        return found if found != part.get("png") else None
 
     def semantic(self, sample: Sample) -> ClassImage:
         return read_class_image(semantic_path(self.path, sample.name), sample.shape, self.classes)

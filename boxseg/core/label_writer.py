@@ -19,10 +19,17 @@ from PIL import Image
 
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import atomic, digest, file_digest, read_json, write_json
-from boxseg.core.label_folder import FORMAT_VERSION, overlay_path, panoptic_path, read_manifest, semantic_path
+from boxseg.core.label_folder import (
+    FORMAT_VERSION,
+    overlay_path,
+    panoptic_path,
+    part_path,
+    read_manifest,
+    semantic_path,
+)
 from boxseg.core.masks import BoxMask, ClassImage, read_class_image, write_class_image
 from boxseg.core.partition import Partition, segment_ids, write_segments
-from boxseg.core.records import Box, ClassMap, Dataset, Pixels, Problem, Sample, unused_id
+from boxseg.core.records import Box, ClassMap, Dataset, Pixels, Problem, Sample, class_key, unused_id
 from boxseg.core.run_lengths import encode
 
 _MERGED = ("instances.json", "panoptic.json")
@@ -93,9 +100,12 @@ class LabelWriter:
             if source.resolve() != self.dataset.source.resolve() and not moved:
                 changed.append("source")
             if changed:
-                key = changed[0]
+                key, before, now = changed[0], earlier.get(changed[0]), self._recipe.get(changed[0])
+                while isinstance(before, dict) and isinstance(now, dict):
+                    inner = next(name for name in {**before, **now} if before.get(name, ...) != now.get(name, ...))
+                    key, before, now = f"{key}.{inner}", before.get(inner), now.get(inner)
                 raise BoxsegError(
-                    f"{self.path}: was made with different {key} ({earlier.get(key)}); "
+                    f"{self.path}: was made with different {key} ({before}); "
                     "choose another --out, or delete it to start again"
                 )
             for name, written in earlier.get("merged", {}).items():
@@ -112,7 +122,7 @@ class LabelWriter:
             aside = self.path / "edited" / name.with_stem(f"{name.stem}-{found[:8]}")
             aside.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, aside)
-            logging.getLogger("boxseg").warning("%s had been changed and is made again; it is kept as %s", path, aside)
+            logging.getLogger("boxseg").warning("%s is not as this job would leave it; it is kept as %s", path, aside)
 
     def fingerprint(self, sample: Sample, extra: Sequence[Path] = ()) -> str:
         """Of everything that the image's result depends on, `extra` files included."""
@@ -151,6 +161,10 @@ class LabelWriter:
     def store(self, sample: Sample, fingerprint: str, result: Result) -> None:
         self._discard(self._part(sample.name))
         png = semantic_path(self.path, sample.name)
+        if png.exists():  # with no record of it, so it may be a person's work
+            write_class_image(fresh := png.with_name(f".{digest(sample.name)}.partial"), result.semantic)
+            self._keep_if_changed(png, file_digest(fresh))
+            fresh.unlink()
         write_class_image(png, result.semantic)
         rows = []
         for mask in result.masks:
@@ -164,6 +178,7 @@ class LabelWriter:
                     row[key] = encode(extra, mask.window, sample.shape)
             rows.append(row)
         part: dict[str, Any] = {"name": sample.name, "fingerprint": fingerprint, "png": file_digest(png), "masks": rows}
+        part["image"] = file_digest(sample.path)
         if partition := result.partition:
             ids = segment_ids(len(partition.detections))
             write_segments(path := panoptic_path(self.path, sample.name), ids[partition.segments])
@@ -179,8 +194,18 @@ class LabelWriter:
     def finish(self, failures: dict[str, Problem]) -> None:
         """Merge the results. `failures` has the names of the images that could not be done."""
         samples = [sample for sample in self.dataset.samples if sample.name not in failures]
-        for part in self._stale_parts(samples):
+        for part in (stale := self._stale_parts(samples)):
             self._discard(part)
+        if stale:
+            logging.getLogger("boxseg").warning(
+                "%d masks were of images that the job no longer has; they are removed", len(stale)
+            )
+        own = {
+            class_key(str(semantic_path(self.path, sample.name))) for sample in samples
+        }  # a file system may fold names
+        for png in [png for png in self.path.glob("semantic/**/*.png") if class_key(str(png)) not in own]:
+            self._keep_if_changed(png, "")
+            png.unlink()
         fingerprints: list[str] = []
         ids = count(1)
         annotations = (row for sample in samples for row in self._annotations(sample, fingerprints, ids))
@@ -259,7 +284,7 @@ class LabelWriter:
             yield row
 
     def _part(self, name: str) -> Path:
-        return self.path / ".parts" / f"{digest(name)}.json"
+        return part_path(self.path, name)
 
     def _stale_parts(self, samples: Iterable[Sample]) -> set[Path]:
         return set(self.path.glob(".parts/*.json")) - {self._part(sample.name) for sample in samples}

@@ -38,6 +38,10 @@ class BoxMask:
             return self.guess
         return self.foreground if self.unsure is None else self.foreground | self.unsure
 
+    def paint(self, image: NDArray[Any], value: int) -> None:
+        """Set the foreground's pixels in an (H, W) image."""
+        np.copyto(image[self.window.slices], value, where=self.foreground)
+
     def full(self, shape: tuple[int, ...]) -> Mask:
         """The foreground at the image's size."""
         mask = np.zeros(shape[:2], bool)
@@ -63,7 +67,7 @@ def compose(sample: Sample, masks: Sequence[BoxMask], classes: ClassMap) -> Clas
         if mask.unsure is not None:
             semantic[mask.window.slices][mask.unsure] = classes.ignore_index
     for box, mask in sorted(zip(sample.objects, masks, strict=True), key=lambda pair: -pair[0].area):
-        semantic[mask.window.slices][mask.foreground] = box.label
+        mask.paint(semantic, box.label)
     return semantic
 
 

@@ -1,6 +1,7 @@
 """The settings of `panoptic`. Areas and lengths are in pixels of the image scaled to 640×480's area."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import astuple, dataclass, field
 from typing import Literal
 
 from boxseg.core.errors import BoxsegError
@@ -47,10 +48,12 @@ class EnergySettings:
     doubt: float = 0.25
     least: float = 2500.0
     """Pixels added to a detection's in `claim`, so that a tiny object is worth a region."""
+    least_score: float = 0.5
+    """Scores are raised so that `--min-score` counts as this much; a detection far below it is always rejected."""
 
     def __post_init__(self) -> None:
-        if self.noise <= 0:
-            raise BoxsegError("the setting energy.noise must be above 0")
+        if self.noise <= 0 or not all(map(math.isfinite, astuple(self))):
+            raise BoxsegError("the energy's settings must be finite, and energy.noise above 0")
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ def write_segments(path: Path, ids: NDArray[np.uint32]) -> None:
 def read_segments(path: Path, shape: tuple[int, int]) -> Segments:
     """The (H, W) ids, R + 256·G + 256²·B, in a panoptic PNG; 0 is void."""
     with open_image(path) as image:
-        ids = np.asarray(image.convert("RGBA")).view("<i4")[..., 0] & 0xFFFFFF
+        ids: Segments = np.asarray(image.convert("RGBA")).view("<i4")[..., 0] & 0xFFFFFF
     if ids.shape != shape:
         raise BoxsegError(f"{path}: is {ids.shape[1]}×{ids.shape[0]}, but its image is {shape[1]}×{shape[0]}")
     return ids

@@ -100,8 +100,3 @@ def decode_runs(segmentation: Any, shape: tuple[int, int]) -> Runs:
     except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise BoxsegError(f"a segmentation cannot be decoded: {error}") from error
     return Runs(counts.cumsum()[: len(counts) // 2 * 2], shape)
-
-
-def decode(segmentation: Any, shape: tuple[int, int]) -> Mask:
-    """A COCO segmentation as an (H, W) mask."""
-    return decode_runs(segmentation, shape).mask()

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,8 +84,10 @@ def coco_ap(images: Sequence[ImageObjects]) -> float:
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
-    true = [(k, t, {"iscrowd": int(t.crowd or t.difficult)}) for k, image in enumerate(images) for t in image.true]
-    found = [(k, f, {"score": f.score, "iscrowd": 0}) for k, image in enumerate(images) for f in image.found]
+    true: list[Any] = [
+        (k, t, {"iscrowd": int(t.crowd or t.difficult)}) for k, image in enumerate(images) for t in image.true
+    ]
+    found: list[Any] = [(k, f, {"score": f.score, "iscrowd": 0}) for k, image in enumerate(images) for f in image.found]
     sets = COCO(), COCO()
     with redirect_stdout(io.StringIO()):
         for coco, rows in zip(sets, (true, found), strict=True):

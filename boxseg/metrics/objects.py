@@ -17,11 +17,15 @@ class ObjectScore(NamedTuple):
     """Share of the box that is unsure."""
 
 
-def score_object(mask: BoxMask, true: Mask, void: Mask | None) -> ObjectScore:
+def score_object(mask: BoxMask, true: BoxMask, void: Mask | None) -> ObjectScore:
     """Void pixels are left out, and unsure ones count as background."""
     inside = mask.window.slices
     foreground = mask.foreground if void is None else mask.foreground & ~void[inside]
-    hits, area, size = (int(np.count_nonzero(each)) for each in (foreground & true[inside], foreground, true))
+    both = mask.window.joined(true.window)
+    placed = np.zeros(both.shape, bool)
+    placed[true.window.within(both).slices] = true.foreground
+    shared = foreground & placed[mask.window.within(both).slices]
+    hits, area, size = (int(np.count_nonzero(each)) for each in (shared, foreground, true.foreground))
     return ObjectScore(
         hits / max(1, area + size - hits),
         hits / area if area else np.nan,

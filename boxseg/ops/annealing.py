@@ -6,6 +6,7 @@ explains, so a detection that no leaf has is rejected. Every other label is an u
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -100,8 +101,8 @@ class Outcome(NamedTuple):
 def anneal(jobs: Sequence[tuple[Landscape, Chains]], energy: EnergySettings, device: torch.device) -> list[Outcome]:
     """Algorithm 1 for all chains of all images, which must have as many chains and steps as each other."""
     weights = Weights(*(float(getattr(energy, name)) for name in Weights._fields))
-    outcomes = {}
-    if small := [k for k, (scape, _) in enumerate(jobs) if device.type == "cuda" and len(scape.sums) <= _GPU_LEAVES]:
+    outcomes, on_gpu = {}, device.type == "cuda" and find_spec("triton")
+    if small := [k for k, (scape, _) in enumerate(jobs) if on_gpu and len(scape.sums) <= _GPU_LEAVES]:
         from boxseg.ops import annealing_triton
 
         outcomes = dict(zip(small, annealing_triton.search([jobs[k] for k in small], weights, device), strict=True))

@@ -1,4 +1,7 @@
-"""The steps of `anneal` on the CPU."""
+"""The steps of `anneal` on the CPU.
+
+numba's cache watches this file alone, so touch it after changing `partition_energy.py`.
+"""
 
 from typing import Any
 
@@ -41,9 +44,9 @@ def _energy(w: Weights, image: Any, labels: Labels, label: int, members: Labels,
     t, d = total, detections[label] if known else work[SUMS + DIRECTIONS :]
     region = Region(
         t[0], t[1], t[2], t[3], t[4], t[5] - square / t[0], -reach[8], -reach[12], reach[0], reach[4],
-        hull, strongest, weakest, outline, overlap,
+        hull, strongest, weakest, outline, overlap,  # type: ignore[arg-type]
     )  # fmt: skip
-    return float(_region_energy(w, region, Detection(d[0], d[1], d[2], d[3], d[4], d[5], d[6], d[7])))  # type: ignore[arg-type,unused-ignore]
+    return float(_region_energy(w, region, Detection(d[0], d[1], d[2], d[3], d[4], d[5], d[6], d[7])))
 
 
 @kernel

@@ -21,7 +21,7 @@ _NODE, _REGIONS, _MASK, _FRESH, _POOL, _SUMS, _DIRECTIONS = map(
 )
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit
 def _at(values, places, place):  # type: ignore[no-untyped-def]  # Triton reads annotations as its own types
     return tl.sum(tl.where(places == place, values, 0), 0)
 

@@ -1,5 +1,7 @@
 """Where the search starts and what it proposes (Pham et al., section 5.2), drawn before it runs."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,12 +15,14 @@ _SHARES = {
     "join a node to a neighbour": 6,
     "merge neighbours": 3,
     "merge any two": 2,
+    "absorb a speck": 2,
     "paste a new region": 0.5,
     "give a detection a node": 2,
     "give a detection a pair": 0.5,
     "give a detection its mask": 0.5,
     "reject a detection": 0.3,
 }
+_SPECK = 100  # pixels
 _CLIMBS = 8  # the most levels that a node lies above the leaf it is drawn by
 
 
@@ -74,6 +78,7 @@ def draw_chains(leaves: Leaves, boxes: Boxes, settings: SearchSettings, seed: in
             continue
         edge, side, detection = weighted(contrast, n), rng.integers(2, size=n), rng.integers(max(1, known), size=n)
         one, other = edges[side, edge], edges[1 - side, edge]
+        move: tuple[Any, ...]
         match name:
             case "paste a node":
                 move = NODE, *span(weighted(np.sqrt(tree.sums(graph.areas.astype(float))), n)), FRESH
@@ -82,15 +87,19 @@ def draw_chains(leaves: Leaves, boxes: Boxes, settings: SearchSettings, seed: in
             case "merge neighbours":
                 move = REGIONS, one, other, known + other
             case "merge any two":
-                move = REGIONS, one, (anywhere := edges[side, weighted(contrast, n)]), known + anywhere  # type: ignore[assignment]
+                move = REGIONS, one, (anywhere := edges[side, weighted(contrast, n)]), known + anywhere
+            case "absorb a speck":  # no other move is likely to draw a tiny leaf
+                tiny = 1 / (graph.areas[edges] * leaves.scale**2 + _SPECK) ** 2
+                side, edge = np.divmod(weighted(tiny.ravel(), n), edges.shape[1])
+                move = NODE, *span(edges[side, edge]), known + edges[1 - side, edge]
             case "paste a new region":
-                move = POOLED, rng.integers(POOL, size=n), one, np.where(side, FRESH, known + other)  # type: ignore[assignment]
+                move = POOLED, rng.integers(POOL, size=n), one, np.where(side, FRESH, known + other)
             case "give a detection a node":
-                move = NODE, *span(above(in_box(detection))), detection  # type: ignore[assignment]
+                move = NODE, *span(above(in_box(detection))), detection
             case "give a detection a pair":  # joins the parts of an occluded object
-                move = REGIONS, in_box(detection), in_box(detection), detection  # type: ignore[assignment]
+                move = REGIONS, in_box(detection), in_box(detection), detection
             case "give a detection its mask":
-                move = MASK, detection, one, detection  # type: ignore[assignment]
+                move = MASK, detection, one, detection
             case _:
                 move = REGIONS, (leaf := in_box(detection)), leaf, FRESH
         moves[:, kinds == number] = np.broadcast_arrays(*move)

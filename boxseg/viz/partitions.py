@@ -19,9 +19,9 @@ def partition_overlay(image: Pixels, partition: Partition, names: Sequence[str],
     """Known objects in strong colours with the `names` of their detections, and unknown segments in pale ones."""
     shape, known = shrunk(image.shape, size), partition.detections >= 0
     segments, areas = resize_indices(partition.segments, shape), partition.areas
-    # A hue follows the detection or the segment's place, so it stays the same while a search goes on.
-    keys = np.where(known, partition.detections, [1000 + 7 * w.x0 + 13 * w.y0 for w in partition.windows])
-    hsv = np.column_stack([keys * 0.618 % 1 * 180, np.where(known, 255, 90), np.where(known, 255, 215)])
+    # The golden ratio keeps hues apart. A detection keeps its hue while a search goes on.
+    keys = np.where(known, partition.detections, np.argsort(np.argsort(areas)[::-1]))
+    hsv = np.column_stack([keys * 0.618 % 1 * 180, np.where(known, 255, 120), np.where(known, 255, 215)])
     colours = cv2.cvtColor(hsv.astype(np.uint8)[None], cv2.COLOR_HSV2RGB)[0]
     pixels = cv2.addWeighted(resize_image(image, shape), 0.5, colours.take(segments, 0), 0.5, 0)
     pixels[1:][segments[1:] != segments[:-1]] = pixels[:, 1:][segments[:, 1:] != segments[:, :-1]] = 255
@@ -29,9 +29,10 @@ def partition_overlay(image: Pixels, partition: Partition, names: Sequence[str],
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(max(10, max(shape) // 50))
     for segment in sorted(np.flatnonzero(known).tolist(), key=lambda k: -areas[k])[:_MOST_NAMES]:
         window, name = partition.windows[segment], " ".join(names[partition.detections[segment]].split())[:40]
-        place = zoom * (window.x0 + window.x1) / 2, zoom * (window.y0 + window.y1) / 2
-        if zoom * max(window.shape) >= 24:
-            pen.text(place, name, "white", font, "mm", stroke_width=2, stroke_fill="black")
+        if zoom * max(window.shape) >= 24 and (own := segments == segment).any():
+            depth = cv2.distanceTransform(np.pad(own, 1).view(np.uint8), cv2.DIST_L1, 3)
+            y, x = divmod(int(depth.argmax()), depth.shape[1])
+            pen.text((x, y), name, "white", font, "mm", stroke_width=2, stroke_fill="black")
     return np.asarray(picture)
 
 

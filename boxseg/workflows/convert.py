@@ -35,12 +35,17 @@ def convert(
         log.warning(
             "%d images had no label file, such as %s; in COCO they show no object", len(unannotated), unannotated[0]
         )
-    writer = WRITERS[to]
+    writer, corrected = WRITERS[to], [each for each in map_threads(labels.correction, labels.samples.values()) if each]
+    if corrected and to != "voc":
+        log.warning(
+            "%d class maps were corrected, but %s is made from instances.json, which was not", len(corrected), to
+        )
     origin = digest(
         file_digest(labels.path / "instances.json"),
         labels.manifest["inputs"],
         labels.manifest["weights"],
         polygons,
+        *(corrected if to == "voc" else ()),
     )
     with claim(out, f"{to} data set (from labels {origin[:8]})"):
         if (out / writer.INDEX).exists():  # it may have been corrected since

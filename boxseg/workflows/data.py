@@ -83,3 +83,11 @@ def find_sample(dataset: Dataset, name: str) -> Sample:
         if name in (sample.name, sample.path.name, sample.path.stem, str(sample.path)):
             return sample
     raise BoxsegError(f"{dataset.source}: has no image {name}; the first one is {dataset.samples[0].name}")
+
+
+def check_known(known: ClassMap | None, classes: ClassMap) -> None:
+    """A known class that the data or the detector lacks is probably mistyped."""
+    if known and classes.names and (lacking := tuple(name for name in known.names if classes.index(name) < 0)):
+        if len(lacking) == len(known.names):
+            raise BoxsegError(f"--known names none of the classes, which are {classes.in_words}")
+        log.warning("--known names classes that do not occur: %s", ClassMap.numbered(lacking).in_words)

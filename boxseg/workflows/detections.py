@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,11 @@ from boxseg.core.class_lists import COCO
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
 from boxseg.core.records import Box, ClassMap, Dataset, Pixels
-from boxseg.datamodules.formats.detections import with_detections
-from boxseg.workflows.data import load_dataset, log, require_usable
+from boxseg.datamodules.formats.detections import DetectionFile, with_detections
+from boxseg.workflows.data import check_known, known_classes, load_dataset, log, require_usable
 
 OWN_BOXES, NO_BOXES = "input", "none"
-_DETECTOR_SCORE = 0.5
+DETECTOR_SCORE = 0.5
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ def load_boxed(
     detections: PathLike | None,
     detector: PathLike | None,
     min_score: float | None,
+    category_ids: PathLike | None,
     device: str | None,
     fallback: ClassMap | None = None,
     known: ClassMap | None = None,
@@ -48,6 +50,7 @@ def load_boxed(
 
     def with_classes(classes: ClassMap) -> Dataset:
         chosen = classes.narrowed(known, dataset.other_ids) if known else classes
+        check_known(known, classes)
         return replace(dataset.with_classes(chosen), other_ids=(*dataset.other_ids, *classes.ids))
 
     if detections == OWN_BOXES:
@@ -57,16 +60,21 @@ def load_boxed(
     if detections == NO_BOXES:
         return Boxed(with_classes(own or ClassMap((), ())))
     if detections:
-        if not own:
-            log.info("the input has no classes, so those of %s are taken for COCO's", detections)
-        boxed = with_detections(with_classes(own or COCO), Path(detections), own or COCO, min_score or 0)
+        file = DetectionFile(Path(detections))
+        numbering = known_classes(category_ids) or own or COCO
+        if not dataset.classes.names and not file.classes and not category_ids:
+            meanings = ", ".join(
+                f"{id} is {name}" for id, name in islice(zip(numbering.ids, numbering.names, strict=True), 3)
+            )
+            log.warning("%s names no classes, so %s and so on; --category-ids changes that", detections, meanings)
+        boxed = with_detections(with_classes(own or file.classes or numbering), file, numbering, min_score or 0)
         require_usable(replace(boxed, source=Path(detections), problems=boxed.problems[len(dataset.problems) :]))
         log.info("%s: %d detections", detections, sum(len(sample.boxes) for sample in boxed.samples))
         return Boxed(boxed)
 
     from boxseg.inference.detectors import DEFAULT_DETECTOR, create_detector
 
-    name, least = os.fspath(detector or DEFAULT_DETECTOR), _DETECTOR_SCORE if min_score is None else min_score
+    name, least = os.fspath(detector or DEFAULT_DETECTOR), DETECTOR_SCORE if min_score is None else min_score
     network = create_detector(name, device)
     dataset = with_classes(own or network.classes)
     table = network.classes.indices_in(dataset.classes)

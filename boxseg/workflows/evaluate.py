@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
 from boxseg.core.label_folder import LabelFolder
+from boxseg.core.masks import BoxMask
 from boxseg.core.records import Box, Dataset, Sample
-from boxseg.core.run_lengths import decode_runs, encode_whole
+from boxseg.core.run_lengths import Rle, decode_runs, encode, encode_whole
 from boxseg.datamodules.truth import true_crowd, true_objects, true_semantic
 from boxseg.metrics.instances import Found, ImageObjects, TrueObject, coco_ap, region_scores
 from boxseg.metrics.objects import ObjectScore, match_boxes, score_object
@@ -88,7 +89,7 @@ def object_scores(
     counterpart = {box.id: boxes[matches[k]] for k, box in enumerate(sample.objects) if k in matches}
     objects, void = true_objects(sample)
     for box, true in objects:
-        if true.any():
+        if true.foreground.any():
             found = counterpart.get(box.id)
             yield (
                 box,
@@ -124,11 +125,12 @@ def evaluate(
 
 
 def _ranked(sample: Sample, labelled: Sample, table: NDArray[np.int32]) -> ImageObjects:
+    def code(mask: BoxMask) -> Rle:
+        return encode(mask.foreground, mask.window, sample.shape)
+
     objects, void = true_objects(sample)
-    true = [TrueObject(box.label, encode_whole(mask), box.difficult) for box, mask in objects if mask.any()]
-    true += [
-        TrueObject(box.label, encode_whole(true_crowd(sample, box)), crowd=True) for box in sample.boxes if box.crowd
-    ]
+    true = [TrueObject(box.label, code(mask), box.difficult) for box, mask in objects if mask.foreground.any()]
+    true += [TrueObject(box.label, code(true_crowd(sample, box)), crowd=True) for box in sample.boxes if box.crowd]
     found = [
         Found(
             int(table[box.label]),
@@ -146,10 +148,12 @@ def score_folder(labels: LabelFolder, dataset: Dataset) -> Scores:
     if not (table > 0).any():
         raise BoxsegError(f"{labels.path}: shares no class name with {dataset.source}")
 
+    for_instances = labels.manifest["method"] != "predict" or "crf" not in labels.manifest["settings"]  # or for classes
+
     def score(pair: tuple[Sample, Sample]) -> tuple[NDArray[np.int64], list[Any], ImageObjects]:
         sample, labelled = pair
         counts = class_counts(table[labels.semantic(labelled)], true_semantic(sample, classes), len(classes))
-        if not labels.has_instances:
+        if not for_instances:
             return counts, [], ImageObjects([], [])
         return counts, list(object_scores(labels, sample, labelled)), _ranked(sample, labelled, table)
 

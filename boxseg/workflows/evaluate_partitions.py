@@ -12,7 +12,7 @@ from boxseg.core.run_lengths import encode_whole
 from boxseg.datamodules.truth import object_indices, true_crowd, true_objects
 from boxseg.metrics.instances import Found, ImageObjects, TrueObject, coco_ap
 from boxseg.metrics.open_set import UNKNOWN, VOID, Overlaps, Tally
-from boxseg.workflows.data import log
+from boxseg.workflows.data import check_known, log
 from boxseg.workflows.scoring import figure, pairs_to_score, table_of
 from boxseg.workflows.threads import map_threads
 
@@ -55,13 +55,17 @@ def _true_segments(sample: Sample) -> tuple[Segments, dict[int, int], set[int]]:
     ids, numbers = np.zeros(sample.shape, np.int32), {box.id: k for k, box in enumerate(sample.boxes, 1)}
     masks = [(box, true_crowd(sample, box)) for box in sample.boxes if box.crowd]
     for box, mask in (*masks, *true_objects(sample, largest_first=True)[0]):
-        ids[mask] = numbers[box.id]
+        mask.paint(ids, numbers[box.id])
     return ids, {numbers[box.id]: box.label for box in sample.boxes}, {numbers[box.id] for box, _ in masks}
 
 
 def score_partitions(labels: LabelFolder, dataset: Dataset, known: ClassMap | None) -> PartitionScores:
     """The `known` classes are by default the folder's. Segments of any other class are unknown, on both sides."""
+    check_known(known, dataset.classes)
     known = dataset.classes.narrowed(known or labels.classes)
+    crowded = {
+        s.name: {box.truth for box in s.boxes if box.crowd} for s in dataset.samples if s.panoptic
+    }  # of any class
     pairs = pairs_to_score(labels, dataset.with_classes(known))
     table, exhaustive = labels.classes.indices_in(known).clip(UNKNOWN), all(sample.panoptic for sample, _ in pairs)
     if not exhaustive:
@@ -69,6 +73,7 @@ def score_partitions(labels: LabelFolder, dataset: Dataset, known: ClassMap | No
 
     def compare(pair: tuple[Sample, Sample]) -> tuple[Overlaps, ImageObjects]:
         (true, classes, crowds), (predicted, segments) = _true_segments(pair[0]), labels.partition(pair[1])
+        crowds = crowded.get(pair[0].name, crowds)
         found = {id: (int(table[label]), score) for id, (label, score) in segments.items() if table[label]}
         objects = ImageObjects(
             [

@@ -8,6 +8,7 @@ from pathlib import Path
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import PathLike
 from boxseg.core.images import SUFFIXES, read_shapes
+from boxseg.core.label_folder import semantic_path
 from boxseg.core.label_writer import Provenance, Result
 from boxseg.core.masks import compose
 from boxseg.core.records import Dataset, Pixels, Sample
@@ -39,6 +40,7 @@ def label(
     detections: PathLike | None = None,
     detector: PathLike | None = None,
     min_score: float | None = None,
+    category_ids: PathLike | None = None,
     model: PathLike | None = None,
     boundaries: PathLike | None = None,
     proposals: PathLike | None = None,
@@ -60,11 +62,14 @@ def label(
     if sample is not None and sample < 1:
         raise BoxsegError(f"--sample must be 1 or more, not {sample}")
     boxed = load_boxed(
-        data, split, images, detections or (None if detector else OWN_BOXES), detector, min_score, device
+        data, split, images, detections or (None if detector else OWN_BOXES), detector, min_score, category_ids, device
     )
     if sample:
-        candidates = [each for each in boxed.dataset.samples if each.objects or boxed.detect]
-        chosen = seeded_choice(candidates, sample, seed)
+        candidates = boxed.dataset.samples
+        chosen = seeded_choice([each for each in candidates if each.objects or boxed.detect], sample, seed)
+        chosen |= team.first(
+            lambda: {s.name for s in candidates if semantic_path(Path(out), s.name).exists()}
+        )  # none is lost
         boxed = replace(boxed, dataset=replace(boxed.dataset, samples=tuple(s for s in candidates if s.name in chosen)))
     return fill_with_masks(boxed, Path(out), method, create_generator(method, options), team)
 

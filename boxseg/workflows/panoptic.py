@@ -21,13 +21,14 @@ from boxseg.inference.open_set import Detected, Partitioner
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.registry import create_generator, members
 from boxseg.viz.partitions import animation, partition_overlay
-from boxseg.workflows.data import find_sample, known_classes
-from boxseg.workflows.detections import load_boxed
+from boxseg.workflows.data import find_sample, known_classes, log
+from boxseg.workflows.detections import DETECTOR_SCORE, load_boxed
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.recipes import load_panoptic_recipe
 from boxseg.workflows.team import join_team, on_devices
 
 _FRAMES = 40
+_FILE_SCORE = 0.3  # a results file has many hopeless detections, which would only splinter the leaves
 
 
 @on_devices
@@ -38,6 +39,7 @@ def panoptic(
     detections: PathLike | None = None,
     detector: PathLike | None = None,
     min_score: float | None = None,
+    category_ids: PathLike | None = None,
     known: PathLike | Sequence[str] | None = None,
     masks_from: str | None = None,
     model: PathLike | None = None,
@@ -63,13 +65,29 @@ def panoptic(
     if model and not {"sam", "box-net"} & set(members(source)):
         raise BoxsegError("--model is for --masks-from sam and box-net")
     generator = None if source == "none" else create_generator(source, Options(device, seed, model=model))
+    if min_score is None:
+        min_score = _FILE_SCORE if detections else DETECTOR_SCORE
     boxed = load_boxed(
-        data, split, images, detections, detector, min_score, device, known=known_classes(known or recipe.known)
+        data,
+        split,
+        images,
+        detections,
+        detector,
+        min_score,
+        category_ids,
+        device,
+        known=known_classes(known or recipe.known),
     )
-    dataset, partitioner = boxed.dataset.keeping(lambda box: not box.crowd), Partitioner(recipe, device, seed)
+    dataset, partitioner = (
+        boxed.dataset.keeping(lambda box: not box.crowd),
+        Partitioner(recipe, device, seed, min_score),
+    )
     shown = find_sample(dataset, animate) if animate else None
     if shown and recipe.method != "anneal":
         raise BoxsegError(f"--animate shows the search, and --method {recipe.method} has none")
+    bare = [box for sample in dataset.samples for box in sample.boxes if not box.mask]
+    if recipe.method == "paste" and not generator and bare:
+        log.warning("%d detections have no mask to paste; --masks-from makes them one", len(bare))
     keep_masks = recipe.masks_from in (None, "none")
 
     def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
@@ -77,7 +95,11 @@ def panoptic(
             yield _result(sample, image, partition, dataset.classes)
 
     used = {key: value for key, value in asdict(recipe).items() if key not in ("detections", "detector", "known")}
-    used |= boxed.settings | {"known": dataset.classes.names, "masks": generator and generator.settings()}
+    used |= boxed.settings | {
+        "min_score": min_score,
+        "known": dataset.classes.names,
+        "masks": generator and generator.settings(),
+    }
     provenance = Provenance("panoptic", used, seed, digest(partitioner.fingerprint, generator and generator.weights()))
     batch = 1 if partitioner.batches.size == 1 else 2 * partitioner.batches.size
     summary = fill_folder(dataset, Path(out), provenance, produce, team, batch, detect=boxed.detect)

@@ -28,6 +28,7 @@ def predict(
     detections: PathLike | None = None,
     detector: PathLike | None = None,
     min_score: float | None = None,
+    category_ids: PathLike | None = None,
     crf: bool | None = None,
     flip: bool | None = None,
     scales: Sequence[float] | None = None,
@@ -44,7 +45,7 @@ def predict(
     `crf`, `flip`, `scales` and `tile` override the recipe's choices.
     """
     team, task = join_team(device), model_task(Path(model))
-    others = {"crf": crf or None, "scales": scales, "tile": tile}
+    others: dict[str, object] = {"crf": crf or None, "scales": scales, "tile": tile}
     if task != "instance":
         others = {"detections": detections, "detector": detector, "min-score": min_score}
     if unused := [option for option, value in others.items() if value is not None]:
@@ -52,7 +53,15 @@ def predict(
     if task == "instance":
         generator = BoxNet(Options(device, seed, model=model), flip)
         boxed = load_boxed(
-            data, split, images, detections, detector, min_score, device, generator.predictor.model.classes
+            data,
+            split,
+            images,
+            detections,
+            detector,
+            min_score,
+            category_ids,
+            device,
+            generator.predictor.model.classes,
         )
         return fill_with_masks(boxed, Path(out), "predict", generator, team)
 

@@ -1,15 +1,18 @@
 """The folder that an export of CVAT, Label Studio or Roboflow unpacks to, with one annotation file for each split."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from types import ModuleType
 
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import is_ours
 from boxseg.core.records import ClassMap
 from boxseg.datamodules.formats import coco, cvat, json_lists, table
-from boxseg.datamodules.formats.listing import Listing, Problems, no_such_split, split_name
+from boxseg.datamodules.formats.listing import Format, Listing, Problems, no_such_split, split_name
 
+_READERS: tuple[Format, ...] = (json_lists, coco, table, cvat)
 _PLACES = (
     "annotations.xml",
     "annotations.json",
@@ -20,43 +23,55 @@ _PLACES = (
 )
 
 
-def _reader(file: Path) -> ModuleType | None:
-    return next((format for format in (json_lists, coco, table, cvat) if format.recognises(file)), None)
+def _reader(file: Path) -> Format:
+    return next(format for format in _READERS if format.recognises(file))
+
+
+def _is_index(file: Path, folder: Path) -> bool:
+    if not file.is_file() or is_ours(file, folder) or (file.name == "result.json" and json_lists.recognises(file)):
+        return False  # a list of that name is a detector's
+    return any(format.recognises(file) for format in _READERS)
 
 
 def _files(folder: Path) -> dict[str, Path]:
     """By split; a lone file that names none has the empty name."""
+    files: dict[str, Path] = {}
     for place in _PLACES:
-        if found := sorted(file for file in folder.glob(place) if file.is_file() and _reader(file)):
-            if "/" not in place:
-                return {"": found[0]}
-            return {
-                split_name(f.stem.removeprefix("instances_") if "instances" in place else f.parent.name): f
-                for f in found
-            }
-    return {}
+        for file in sorted(file for file in folder.glob(place) if _is_index(file, folder)):
+            written = file.stem.removeprefix("instances_") if "instances" in place else file.parent.name
+            if (other := files.setdefault(split_name(written) if "/" in place else "", file)) != file:
+                raise BoxsegError(f"{file}: and {other.name} both describe one split; give one of them as the data")
+        if files:
+            break
+    return files
 
 
 def recognises(path: Path) -> bool:
-    return path.is_dir() and not (path / "JPEGImages").is_dir() and bool(_files(path))
+    if not path.is_dir() or any((path / name).exists() for name in ("JPEGImages", "data.yaml", "dataset.yaml")):
+        return False
+    return bool(_files(path))
 
 
-def splits(path: Path) -> dict[str, Path]:
+def splits(path: Path) -> Mapping[str, Path]:
     files = _files(path)
-    return _reader(files[""]).splits(files[""]) if "" in files else files  # type: ignore[union-attr,no-any-return]
+    return _reader(files[""]).splits(files[""]) if "" in files else files
 
 
 def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
     files = _files(path)
     if "" in files:
-        return _reader(files[""]).read(files[""], split, images, problems)  # type: ignore[union-attr,no-any-return]
+        return _reader(files[""]).read(files[""], split, images, problems)
     if split is not None and split not in files:
         raise no_such_split(path, split, files)
+    for name in ("train", "valid", "test"):
+        if split is None and (path / name).is_dir() and name not in files and not is_ours(path / name, path):
+            problems.add("note", path / name, "has no annotation file, so its images are not used")
     parts: dict[str, Listing] = {}
     for name, file in files.items():
         if split in (None, name):
-            moved = images / file.parent.name if images and (images / file.parent.name).is_dir() else images
-            parts[name] = _reader(file).read(file, None, moved, problems)  # type: ignore[union-attr]
+            own = (images / name for name in (file.parent.name, file.stem.removeprefix("instances_"))) if images else ()
+            moved = next(filter(Path.is_dir, own), images)
+            parts[name] = _reader(file).read(file, None, moved, problems)
     classes = reduce(ClassMap.union, (part.classes for part in parts.values()))
     entries = []
     for name, part in parts.items():

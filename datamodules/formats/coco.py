@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import read_json
+from boxseg.core.files import is_json_list, read_json
 from boxseg.core.label_folder import read_manifest
 from boxseg.core.records import Box, ClassMap, Id
 from boxseg.datamodules.formats.coco_panoptic import as_instances, is_panoptic
@@ -14,7 +14,7 @@ from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such
 
 
 def recognises(path: Path) -> bool:
-    return path.suffix.lower() == ".json" and path.is_file()
+    return path.suffix.lower() == ".json" and path.is_file() and not is_json_list(path)
 
 
 def splits(path: Path) -> dict[str, Path]:
@@ -65,7 +65,7 @@ def read_box(row: dict[str, Any], label: int, id: Id | None) -> Box:
 
 
 def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
-    if split is not None and split not in f"{path.parent.name}/{path.stem}":
+    if split is not None and split.lower() not in f"{path.parent.name}/{path.stem}".lower():
         raise no_such_split(path, split, ())
     document = read_json(path)
     pngs: dict[str, Path] = {}

@@ -11,7 +11,9 @@ def is_panoptic(document: Any) -> bool:
 
 def as_instances(document: dict[str, Any], path: Path) -> tuple[dict[str, Any], dict[str, Path], tuple[Any, ...]]:
     """The document as a file of instances, the PNG of each image id that has one, and the ids of stuff."""
-    stuff = tuple(row["id"] for row in document["categories"] if not row.get("isthing", 1))
+    stuff = tuple(
+        row["id"] for row in document["categories"] if str(row.get("isthing")).lower() in ("0", "0.0", "false")
+    )
     things = [
         {**segment, "image_id": row["image_id"], "segment": segment["id"], "id": None}
         for row in document["annotations"]

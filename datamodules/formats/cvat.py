@@ -48,7 +48,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
         with problems.at(place := f"{path}, image {image.get('name')}"):
             shape, subset = stated_shape(image.get("height"), image.get("width")), image.get("subset")
             record = Record(image.get("name", ""), shape=shape, split=subset and split_name(subset))
-            if subset and (path.parent / "images" / subset).is_dir() and not images:
+            if subset and ((images or path.parent / "images") / subset).is_dir():
                 record.image = f"{subset}/{record.image}"
             for element in image:
                 if corners := _extent(element):

@@ -12,7 +12,7 @@ from boxseg.core.files import read_json
 from boxseg.core.records import Box, ClassMap, Dataset, Sample
 from boxseg.core.run_lengths import decode_runs
 from boxseg.datamodules.formats import coco
-from boxseg.datamodules.formats.listing import Entry, Problems, check_units, usable_boxes
+from boxseg.datamodules.formats.listing import ClassNames, Entry, Problems, check_units, usable_boxes
 
 
 def _image_index(samples: tuple[Sample, ...]) -> tuple[dict[str, Sample], dict[str, list[Sample]]]:
@@ -55,11 +55,11 @@ def _resolve_images(keys: set[int | str], dataset: Dataset, path: Path) -> dict[
     )
 
 
-def _rows(path: Path) -> tuple[list[Any], dict[str, str] | None]:
+def _rows(path: Path) -> tuple[list[Any], dict[str, str]]:
     """The detections, and the file's own names for category ids. A whole COCO file will do too."""
     document = read_json(path)
     if isinstance(document, list):
-        return document, None
+        document = {"annotations": document}
     try:
         files = {str(image["id"]): image["file_name"] for image in document.get("images") or []}
         names = {str(row["id"]): str(row["name"]) for row in document.get("categories") or []}
@@ -70,7 +70,7 @@ def _rows(path: Path) -> tuple[list[Any], dict[str, str] | None]:
         ]
     except (AttributeError, KeyError, TypeError) as error:
         raise BoxsegError(f"{path}: not COCO results, a list of image_id, category_id, bbox and score") from error
-    return [row for row in rows if not coco.is_crowd(row) and not row.get("rejected")], names or None
+    return [row for row in rows if not coco.is_crowd(row) and not row.get("rejected")], names
 
 
 def _detection(row: Any, label: int, sample: Sample) -> Box:
@@ -84,13 +84,27 @@ def _detection(row: Any, label: int, sample: Sample) -> Box:
     return replace(box, truth=None, mask=mask if extent else None)
 
 
-def with_detections(dataset: Dataset, path: Path, numbering: ClassMap, min_score: float = 0) -> Dataset:
+class DetectionFile:
+    def __init__(self, path: Path) -> None:
+        self.path, (self.rows, self.names) = path, _rows(path)
+
+    @property
+    def classes(self) -> ClassMap | None:
+        """Those that the file itself names, if it does."""
+        if self.names:
+            return ClassMap(tuple(self.names.values()), tuple(int(id) if id.isdecimal() else id for id in self.names))
+        if self.rows and all(isinstance(row.get("category_name"), str) for row in self.rows):
+            return ClassNames((row["category_name"] for row in self.rows), declared=False).classes
+        return None
+
+
+def with_detections(dataset: Dataset, file: DetectionFile, numbering: ClassMap, min_score: float = 0) -> Dataset:
     """`dataset` with the file's boxes. A `category_id` is one of `numbering`, unless the file names its classes.
 
     Classes are matched by name, and detections of those that the data set lacks are counted and left out.
     """
-    rows, own_names = _rows(path)
-    names = own_names or dict(zip(map(str, numbering.ids), numbering.names, strict=True))
+    path, rows, weak = file.path, file.rows, 0
+    names = file.names or dict(zip(map(str, numbering.ids), numbering.names, strict=True))
     problems, labels, foreign = Problems(), dict[str, int](), Counter[str]()
     try:
         images = _resolve_images({coco.field(row, "image_id", int, str) for row in rows}, dataset, path)
@@ -99,11 +113,12 @@ def with_detections(dataset: Dataset, path: Path, numbering: ClassMap, min_score
     entries = {sample.name: Entry(sample.path, str(path)) for sample in dataset.samples}
     for position, row in enumerate(rows, 1):
         with problems.at(f"{path}, detection {position}"):
-            name = row.get("category_name") or names.get(id := str(coco.field(row, "category_id", int, str)))
+            id = None if "category_name" in row else str(coco.field(row, "category_id", int, str))
+            name = coco.field(row, "category_name", str) if id is None else names.get(id)
             if not isinstance(name, str):
                 raise BoxsegError(
                     f'its "category_id" {id} is not the id of one of {numbering.in_words}; '
-                    'if the detector numbers its classes otherwise, add a "category_name" to each detection'
+                    'pass --category-ids coco if they are COCO\'s, or add a "category_name" to each detection'
                 )
             if name not in labels:
                 labels[name] = dataset.classes.index(name)
@@ -113,12 +128,16 @@ def with_detections(dataset: Dataset, path: Path, numbering: ClassMap, min_score
                 foreign[name] += 1
             elif box.score is None or box.score >= min_score:
                 entries[sample.name].boxes.append(box)
+            else:
+                weak += 1
     if foreign and len(foreign) == len(labels):
         raise BoxsegError(f"{path}: none of its classes, such as {min(foreign)}, is one of {dataset.classes.in_words}")
     if foreign:
         problems.add(
             "note", path, f"{foreign.total()} detections of other classes, such as {min(foreign)}, are not used"
         )
+    if weak:
+        problems.add("note", path, f"{weak} detections score below --min-score {min_score:g} and are not used")
     ids, samples = count(1), []
     for sample in dataset.samples:
         if len(entries[sample.name].boxes) > limits.BOXES_PER_IMAGE:

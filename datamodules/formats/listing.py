@@ -4,12 +4,12 @@ import cmath
 import math
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError, ImageError
@@ -59,6 +59,14 @@ class Listing:
     searched: str
     selection: str = "all images"
     stuff_ids: tuple[Id, ...] = ()
+
+
+class Format(Protocol):
+    def recognises(self, path: Path, /) -> bool: ...
+
+    def splits(self, path: Path, /) -> Mapping[str, Path]: ...
+
+    def read(self, path: Path, split: str | None, images: Path | None, problems: Problems, /) -> Listing: ...
 
 
 def number(value: Any, what: str) -> float:

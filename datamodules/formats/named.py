@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import is_ours
 from boxseg.core.records import Box, Corners
 from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import ClassNames, Entry, Listing, Problems, no_such_split
@@ -32,10 +34,17 @@ def as_listing(
     if split is not None and not chosen:
         raise no_such_split(path, split, sorted({record.split for record in records if record.split}))
     here = path if path.is_dir() else path.parent
-    find = ImageFinder.among([images] if images else [here / "images", here], [r.image for r in chosen], path, problems)
+    find = ImageFinder.among(
+        [images] if images else [place for place in (here / "images", here) if not is_ours(place, here)],
+        [r.image for r in chosen],
+        path,
+        problems,
+    )
     entries = []
     for record in chosen:
         with problems.at(f"{path}, image {record.image}"):
+            if not all(name.strip() for name, _ in record.boxes):
+                raise BoxsegError("a box's class is empty")
             boxes = [Box(corners, names[name]) for name, corners in record.boxes]
             entries.append(
                 Entry(

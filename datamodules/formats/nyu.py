@@ -59,7 +59,7 @@ def _unpack(path: Path, index: Path) -> None:
     try:
         import h5py
     except ImportError as error:
-        raise BoxsegError(f"{path}: reading NYU Depth v2 needs the extra nyu: pip install 'boxseg[nyu]'") from error
+        raise BoxsegError(f"{path}: reading NYU Depth v2 needs boxseg's extra nyu: pip install h5py") from error
     document: dict[str, list[Any]] = {"images": [], "annotations": []}
     try:
         with h5py.File(path) as file:

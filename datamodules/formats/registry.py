@@ -1,29 +1,18 @@
 """Recognising a data set's format and reading it."""
 
 import os
-from collections.abc import Mapping
+import re
 from pathlib import Path
-from typing import Protocol
 
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike
+from boxseg.core.files import PathLike, read_bytes
 from boxseg.core.records import Dataset
 from boxseg.datamodules.formats import bsds, bundle, coco, cvat, json_lists, nyu, plain, sbd, table, voc, yolo
-from boxseg.datamodules.formats.listing import Listing, Problems, build_samples
-
-
-class Format(Protocol):
-    def recognises(self, path: Path, /) -> bool: ...
-
-    def splits(self, path: Path, /) -> Mapping[str, Path]: ...
-
-    def read(self, path: Path, split: str | None, images: Path | None, problems: Problems, /) -> Listing: ...
-
+from boxseg.datamodules.formats.listing import Format, Problems, build_samples
 
 FORMATS: dict[str, Format] = {  # the first that recognises a path reads it
     "export": bundle,
-    "Label Studio or CreateML": json_lists,
     "COCO": coco,
     "CVAT": cvat,
     "CSV": table,
@@ -32,6 +21,7 @@ FORMATS: dict[str, Format] = {  # the first that recognises a path reads it
     "SBD": sbd,
     "VOC": voc,
     "YOLO": yolo,
+    "Label Studio or CreateML": json_lists,
     "images": plain,
 }
 
@@ -52,6 +42,11 @@ def _recognise(path: Path) -> str:
     raise BoxsegError(f"{path}: expected a VOC folder, a COCO .json, a YOLO .yaml or folder, a .csv or images")
 
 
+def _looks_like_labels(path: Path) -> bool:
+    """VOC's, CreateML's or YOLO's, unlike a caption or a camera's notes."""
+    return path.is_file() and bool(re.search(rb'<bndbox|"coordinates"|^\W*\d+( [-\d.e]+){4}', read_bytes(path)))
+
+
 def list_splits(data: PathLike) -> list[str]:
     path = absolute(data)
     return list(FORMATS[_recognise(path)].splits(path))
@@ -63,7 +58,18 @@ def scan(data: PathLike, split: str | None = None, images: PathLike | None = Non
     if root and not root.is_dir():
         raise BoxsegError(f"{root}: --images must be a folder")
     name, problems = _recognise(path), Problems()
+    if split == "val" and "val" not in (known := FORMATS[name].splits(path)) and "valid" in known:
+        split = "valid"
     listing = FORMATS[name].read(path, split, root, problems)
+    faulty = {problem.file for problem in problems}
+    for entry in (entry for entry in listing.entries if not entry.annotated):
+        for other in filter(
+            _looks_like_labels, (entry.path.with_suffix(suffix) for suffix in (".xml", ".txt", ".json"))
+        ):
+            if str(other) not in faulty:
+                problems.add(
+                    "error", other, f"may be this image's labels, but the others are {name}; save all in one format"
+                )
     if len(listing.classes.names) > limits.CLASSES:
         raise BoxsegError(f"{path}: has {len(listing.classes.names):,} classes; the limit is {limits.CLASSES:,}")
     samples = build_samples(listing, problems)

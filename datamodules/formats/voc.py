@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from boxseg.core.class_lists import VOC
 from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import MARKER, read_lines, read_xml
+from boxseg.core.files import MARKER, is_ours, read_lines, read_xml
 from boxseg.core.images import list_files, open_image
 from boxseg.core.records import Box, class_key
 from boxseg.datamodules.formats.finder import ImageFinder
@@ -35,12 +35,19 @@ def _annotation_folder(root: Path) -> Path:
 
 
 def recognises(path: Path) -> bool:
-    return path.is_dir() and ((path / "JPEGImages").is_dir() or bool(list_files(_annotation_folder(path), {".xml"})))
+    if not path.is_dir() or any((path / name).is_file() for name in ("data.yaml", "dataset.yaml")):
+        return (path / "Annotations").is_dir()
+    has_photos = (path / "JPEGImages").is_dir() and not (path / "labels").is_dir()  # with labels, it is Darknet's
+    return has_photos or bool(list_files(_annotation_folder(path), {".xml"}))
 
 
 def splits(root: Path) -> dict[str, Path]:
     """Split names to their list files or, as Roboflow exports them, their folders."""
-    found = {name: root / name for name in ("train", "val", "valid", "test") if any((root / name).glob("*.xml"))}
+    found = {
+        name: root / name
+        for name in ("train", "val", "valid", "test")
+        if any((root / name).glob("*.xml")) and not is_ours(root / name, root)
+    }
     for group in ("Main", "Segmentation"):
         for file in sorted((root / "ImageSets" / group).glob("[!.]*.txt")):
             found[file.stem] = found[split_name(file.stem)] = found[f"{group}/{file.stem}"] = file
@@ -144,7 +151,11 @@ def _classes(root: Path, names: list[str], others: set[str], files: dict[str, Pa
     """CVAT's label map, VOC's 20 or the names in use: the same list whatever the split."""
     if (root / "labelmap.txt").is_file():
         declared = [line.rsplit(":", 3)[0] for line in read_lines(root / "labelmap.txt") if not line.startswith("# ")]
-        return ClassNames(declared[1:] if declared[:1] == ["background"] else declared, declared=True)
+        if declared[:1] == [
+            "background"
+        ]:  # CVAT's own, unless boxes have it too; then it comes last, to keep the indices
+            declared = declared[1:] + declared[:1] * ("background" in names and "background" not in declared[1:])
+        return ClassNames(declared, declared=True)
     if set(names) != set(VOC.names):
         for other in sorted(others):
             with suppress(BoxsegError):  # a fault outside the split does not concern this job

@@ -1,21 +1,27 @@
 """YOLO: one text file for each image, with or without a `data.yaml`."""
 
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from boxseg.core import limits
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import read_lines, read_text, read_yaml
+from boxseg.core.errors import BoxsegError, ImageError
+from boxseg.core.files import is_ours, read_lines, read_text, read_yaml
 from boxseg.core.images import list_files
 from boxseg.core.records import Box, ClassMap
+from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split, number, split_name
 
 _YAML = (".yaml", ".yml")
 _SPLITS = ("train", "val", "valid", "test")
-_POSE = "looks like pose data (a box, then keypoints); declare `kpt_shape` in data.yaml"
-_NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names", "images/classes.txt")
+_POSE = "looks like pose data (a box, then keypoints); in data.yaml, declare `kpt_shape`, or else `task: segment`"
+_NO_POSE = ("segment", "obb")
+_IMAGE_FOLDERS = ("images", "JPEGImages")
+_NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names", "images/classes.txt", "train/_darknet.labels")
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,9 @@ def recognises(path: Path) -> bool:
     if not path.is_dir():
         return False
     marks = [path / "labels", *(path / name for name in _NAME_FILES), *(path / s / "labels" for s in _SPLITS)]
-    return any(mark.exists() for mark in marks) or any(_label_file(image).is_file() for image in list_files(path))
+    return any(mark.exists() and not is_ours(mark, path) for mark in marks) or any(
+        _label_file(image).is_file() for image in list_files(path)
+    )
 
 
 def _layout(path: Path) -> _Layout:
@@ -62,23 +70,37 @@ def _locate(layout: _Layout, written: str, base: Path) -> Path:
     last = next((k for k, part in reversed(list(enumerate(path.parts))) if part in _SPLITS), len(path.parts) - 1)
     tails = [Path(*path.parts[start:]) for start in range(1, last + 1)]
     options = [*tails[:1] * (path.parts[:1] == ("..",)), path, *tails]
-    candidates = (root / option for option in options for root in (base, layout.root))
-    return Path(os.path.normpath(next((each for each in candidates if each.exists()), base / options[0])))
+    candidates = [root / option for option in options for root in (base, layout.root)]
+    # An export without images has their label files alone.
+    found = chain(
+        filter(Path.exists, candidates), (each for each in candidates if each.suffix and _label_file(each).is_file())
+    )
+    return Path(os.path.normpath(next(found, base / options[0])))
 
 
 def _sources(layout: _Layout) -> dict[str, list[Path]]:
     """Split names to their image folders or list files."""
     found, stated_splits = {}, {split_name(key): value for key, value in layout.config.items()}
     if (layout.root / "obj.data").is_file():  # Darknet's layout, which CVAT writes
-        stated_splits |= {split: f"{split}.txt" for split in _SPLITS if (layout.root / f"{split}.txt").is_file()}
-    for split in _SPLITS:
+        stated_splits |= {
+            split_name(file.stem): file.name
+            for file in sorted(layout.root.glob("[!.]*.txt"))
+            if (layout.root / f"obj_{file.stem}_data").is_dir()
+        }
+    lists = (
+        key
+        for key, value in stated_splits.items()
+        if key != "names" and isinstance(value, str) and value.endswith(".txt")
+    )
+    for split in dict.fromkeys([*_SPLITS, *lists]):  # CVAT's subsets may have any name
         stated = stated_splits.get(split)
         if stated and stated not in ("null", "~"):
             items = stated if isinstance(stated, list) else [stated]
             found[split] = [_locate(layout, str(item), layout.root) for item in items]
     for split in () if found else _SPLITS:
-        for folder in (layout.root / "images" / split, layout.root / split / "images"):
-            if folder.is_dir():
+        darknet = [layout.root / split] * (layout.root / split / "_darknet.labels").is_file()  # Roboflow's
+        for folder in (*darknet, layout.root / "images" / split, layout.root / split / "images"):
+            if folder.is_dir() and not is_ours(folder, layout.root):
                 found[split] = [folder]
     return found
 
@@ -90,9 +112,9 @@ def splits(path: Path) -> dict[str, Path]:
 def _label_file(image: Path) -> Path:
     """Beside the image, unless the last `images` in its path has a `labels` twin."""
     parts, beside = image.parts, image.with_suffix(".txt")
-    if "images" not in parts[:-1]:
+    at = max((k for k, part in enumerate(parts[:-1]) if part in _IMAGE_FOLDERS), default=None)
+    if at is None:
         return beside
-    at = len(parts) - 1 - parts[::-1].index("images")
     twin = Path(*parts[:at], "labels", *parts[at + 1 :]).with_suffix(".txt")
     return beside if beside.is_file() and not twin.is_file() else twin
 
@@ -102,13 +124,21 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
     sources = _sources(layout)
     if split is not None and split not in sources:
         raise no_such_split(layout.file, split, sources)
-    sources = sources or {"": [layout.root / "images" if (layout.root / "images").is_dir() else layout.root]}
+    sources = sources or {
+        "": [
+            next(
+                (f for f in map(layout.root.joinpath, _IMAGE_FOLDERS) if f.is_dir() and not is_ours(f, layout.root)),
+                layout.root,
+            )
+        ]
+    }
     everything = [source for items in sources.values() for source in items]
     root = Path(os.path.commonpath([layout.root if item.suffix == ".txt" else item for item in everything]))
 
     files: dict[Path, Path] = {}  # image to label file
     split_of = {source: name for name, items in reversed(sources.items()) for source in items}
     splits_of_images: dict[Path, str] = {}
+    find, label_folders = images and ImageFinder(images), []
     for source in dict.fromkeys(everything if split is None else sources[split]):
         if source.is_file():
             listed = [_locate(layout, line, source.parent) for line in read_lines(source)]
@@ -126,12 +156,19 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
             if images and not label.is_file() and image.is_relative_to(layout.root):
                 label = layout.root / "labels" / image.relative_to(root).with_suffix(".txt")
             image = images / os.path.relpath(image, root) if images else image
+            if find and not image.is_file():
+                with suppress(ImageError):
+                    image = find(image.name)
             files[image] = label
             splits_of_images.setdefault(image, split_of[source])
-        if source.is_dir() and not images:
-            _report_orphans(_label_file(source / "any").parent, set(files.values()), problems)
+        if not source.is_file():
+            label_folders += [_label_file(source / "any").parent, source]
+    _report_orphans(label_folders, set(files.values()), problems)
 
-    names = _names(layout, sorted({label.parent / "classes.txt" for label in files.values()}))
+    name_files = sorted(filter(Path.is_file, {label.parent / "classes.txt" for label in files.values()}))
+    if not layout.config.get("names") and len({tuple(read_lines(file)) for file in name_files}) > 1:
+        raise BoxsegError(f"{', '.join(map(str, name_files[:3]))}: list different classes, so one number means several")
+    names = _names(layout, name_files)
     labels = {id: index for index, id in enumerate(names, 1)}
     entries = []
     long_rows: list[list[float]] = []
@@ -148,10 +185,15 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
         entries.append(entry)
     if (
         len(long_rows) >= 3
+        and layout.config.get("task") not in _NO_POSE
         and len(set(map(len, long_rows))) == 1
         and sum(map(_keypoints_fit, long_rows)) > 0.8 * len(long_rows)
     ):
         problems.add("error", layout.file, _POSE)
+    if any(box.score is not None and not box.truth for entry in entries for box in entry.boxes):
+        problems.add(
+            "note", layout.file, "a sixth column is read as a score; a turned box must be given by its corners"
+        )
     if not names:
         names = {id: str(id) for id in range(max((b.label for e in entries for b in e.boxes), default=0))}
     searched = ", ".join(sorted({str(label.parent) for label in files.values()})[:3]) or str(root)
@@ -159,10 +201,11 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
     return Listing(images or root, classes, entries, searched, split or "all images")
 
 
-def _report_orphans(folder: Path, used: set[Path], problems: Problems) -> None:
-    for file in list_files(folder, {".txt"}) if "labels" in folder.parts else ():
-        if file not in used and file.name != "classes.txt":
-            problems.add("image skipped", file, "there is no image for this label file")
+def _report_orphans(folders: list[Path], used: set[Path], problems: Problems) -> None:
+    for file in sorted({file for folder in folders for file in list_files(folder, {".txt"})} - used):
+        with file.open("rb") as lines:
+            if re.match(rb"\W*\d+(\s+[-\d.,e]+){4}", lines.readline(4096)):
+                problems.add("image skipped", file, "there is no image for this label file")
 
 
 def _names(layout: _Layout, beside_labels: list[Path]) -> dict[int, str]:
@@ -187,7 +230,7 @@ def _box(row: list[str], labels: dict[int, int], config: dict[str, Any]) -> Box:
         raise BoxsegError(f"has {len(row)} columns; a box is `class x_centre y_centre width height`")
     if "kpt_shape" in config:
         values = values[:4]
-    elif _looks_like_pose(values):
+    elif config.get("task") not in _NO_POSE and _looks_like_pose(values):
         raise BoxsegError(_POSE)
     score = values.pop() if len(values) % 2 else None
     if max(values) > 2:
@@ -204,6 +247,8 @@ def _box(row: list[str], labels: dict[int, int], config: dict[str, Any]) -> Box:
 def _keypoints_fit(values: list[float]) -> bool:
     """Whether a row can be a box in the image, and then pairs or triples that lie in it (0 0 is unseen)."""
     (x, y, w, h), points = values[:4], values[4:]
+    if len(points) == 4 and max(abs(x + points[0] - w - points[2]), abs(y + points[1] - h - points[3])) < 0.002:
+        return False  # the corners of a turned box
     if not points or w / 2 > min(x, 1 - x) + 0.01 or h / 2 > min(y, 1 - y) + 0.01:
         return False
     return any(

@@ -43,7 +43,7 @@ def figures(path: Path, dataset: Dataset, least: int) -> list[float | None]:
     """Label IoU, precision, share ignored, and the rank correlation of `quality` with the true IoU."""
     folder, rows = LabelFolder(path), []
     for sample in dataset.samples:
-        counted = {box.id for box, true in true_objects(sample)[0] if true.sum() > least}
+        counted = {box.id for box, true in true_objects(sample)[0] if true.foreground.sum() > least}
         scored = object_scores(folder, sample, folder.samples[sample.name])
         rows += [(*score, found.truth["quality"]) for box, found, score in scored if found and box.id in counted]
     iou, precision, ignored, quality = np.transpose(rows)
@@ -80,7 +80,9 @@ def _peer(name: str) -> float:
     for sample, found in zip(samples, masks, strict=True):
         objects, void = true_objects(sample)
         ious += [
-            score_object(m, true, void).iou for m, (_, true) in zip(found, objects, strict=True) if true.sum() > least
+            score_object(m, true, void).iou
+            for m, (_, true) in zip(found, objects, strict=True)
+            if true.foreground.sum() > least
         ]
     show(name, "cv2.grabCut", mean(ious), "", "", "", f"{seconds:.1f}", "", "1×")
     return seconds

@@ -62,7 +62,7 @@ def growth() -> None:
         (100, "predict MODEL DATA --out OUT"),
         (15, "panoptic DATA --detections input --out OUT"),
     ):
-        costs = []
+        costs: list[float] = []
         for images in (count, 10 * count):
             own = (
                 fresh(f"{labels.name}-{images}")

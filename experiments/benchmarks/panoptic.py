@@ -58,7 +58,7 @@ def against_sam(count: int = 3) -> None:
 
 
 def search_alone() -> None:
-    """On the best device there is; for a GPU, the images repeat to fill a batch."""
+    """With bare boxes, on the best device there is. For a GPU the images repeat to 1,000, more than a job's batch."""
     partitioner, samples = Partitioner(PanopticRecipe(), None, 0), load_dataset(TRUTH).with_classes(VOC).samples
     scenes = [Detected(read_image(s.path), s.corners, [1.0] * len(s.objects), [None] * len(s.objects)) for s in samples]
     jobs = [partitioner.prepare(scene)[1:] for scene in scenes] * (10 if torch.cuda.is_available() else 1)

@@ -49,10 +49,10 @@ COMMANDS = {
 }
 
 
-def seconds(work: Callable[[], object]) -> float:
+def seconds(work: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        work()
+        work(*arguments)
     return time.perf_counter() - start
 
 
@@ -98,10 +98,7 @@ def _loader(data: Path) -> tuple[float, float]:
 
 def start_up() -> None:
     for words in (["-c", "import torch"], ["-c", "import boxseg"], ["-m", "boxseg", "--help"]):
-        runs = [
-            seconds(lambda w=words: subprocess.run([sys.executable, *w], check=True, capture_output=True))
-            for _ in range(3)
-        ]  # type: ignore[misc]
+        runs = [seconds(subprocess.check_output, [sys.executable, *words]) for _ in range(3)]
         show(" ".join(words[1:]), min(runs))
 
 
@@ -110,7 +107,7 @@ def main() -> None:
     data = {name: workload(*sizes) for name, sizes in INPUTS.items()}
     labels = {name: OUT / f"speed-labels-{k}" for k, name in enumerate(INPUTS)}
     show("seconds: command, Python call", *INPUTS)
-    show("decode and write", *(f"{seconds(lambda d=d: _decode_and_write(d)):.2f}" for d in data.values()))  # type: ignore[misc]
+    show("decode and write", *(f"{seconds(_decode_and_write, d):.2f}" for d in data.values()))
     for template, inputs in COMMANDS.items():
         cells = dict.fromkeys(INPUTS, "-")
         for name in inputs:
@@ -121,14 +118,14 @@ def main() -> None:
                 return [str(names.get(word, word)) for word in template.split()]
 
             if name == inputs[0]:
-                seconds(lambda: command(words()))  # a call is timed with its libraries loaded
+                seconds(command, words())  # a call is timed with its libraries loaded
             whole, again = timed(*words()).seconds, words()
-            cells[name] = f"{whole:.1f}, {seconds(lambda w=again: command(w)):.2f}"  # type: ignore[misc]
+            cells[name] = f"{whole:.1f}, {seconds(command, again):.2f}"
         show(
             " ".join(word for word in template.split() if not word.isupper() and word not in ("--out", "--method")),
             *cells.values(),
         )
-    show("pycocotools", *(f"{seconds(lambda n=n: _cocoeval(data[n], labels[n])):.2f}" for n in INPUTS))  # type: ignore[misc]
+    show("pycocotools", *(f"{seconds(_cocoeval, data[n], labels[n]):.2f}" for n in INPUTS))
     show(
         "200 training crops, their decoding",
         *("{:.2f}, {:.2f}".format(*_loader(labels[n])) if n in _ALL[1:4] else "-" for n in INPUTS),

@@ -15,6 +15,7 @@ energy:
   cut: 0
   coherence: 0
   claim: 0
+  least_score: 0
 search:
   steps: 3000
   chains: 1

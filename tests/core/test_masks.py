@@ -10,7 +10,7 @@ from boxseg import BoxsegError
 from boxseg.core.masks import BoxMask, compose, read_class_image, write_class_image
 from boxseg.core.polygons import join, to_polygons
 from boxseg.core.records import Box, ClassMap, Sample
-from boxseg.core.run_lengths import decode, decode_runs, encode
+from boxseg.core.run_lengths import decode_runs, encode
 from boxseg.core.windows import Window
 from fabricate import iou
 
@@ -24,7 +24,7 @@ def test_a_windows_code_is_pycocotools_code_of_the_whole_image(mask, margins):
     whole = np.pad(mask, ((top, bottom), (left, right)))
     code = encode(mask, Window(left, top, left + mask.shape[1], top + mask.shape[0]), whole.shape)
     assert code["counts"] == coco_mask.encode(np.asfortranarray(whole))["counts"].decode()
-    assert (decode(code, whole.shape) == whole).all()
+    assert (decode_runs(code, whole.shape).mask() == whole).all()
 
 
 @given(masks.filter(np.any))
@@ -33,12 +33,12 @@ def test_polygons_rasterise_back_with_holes_and_parts(mask):
     parts = to_polygons(mask, Window(3, 1, 3 + mask.shape[1], 1 + mask.shape[0]))
     whole = np.pad(mask, ((1, 2), (3, 0)))
     for polygons in (parts, [join(parts)]):
-        assert iou(decode([p.ravel().tolist() for p in polygons], whole.shape), whole) >= 0.97
+        assert iou(decode_runs([p.ravel().tolist() for p in polygons], whole.shape).mask(), whole) >= 0.97
 
 
 def test_one_pixel_survives_as_a_polygon():
     (polygon,) = to_polygons(np.ones((1, 1), bool), Window(2, 1, 3, 2))
-    assert np.argwhere(decode([polygon.ravel().tolist()], (4, 4))).tolist() == [[1, 2]]
+    assert np.argwhere(decode_runs([polygon.ravel().tolist()], (4, 4)).mask()).tolist() == [[1, 2]]
 
 
 @pytest.mark.parametrize(

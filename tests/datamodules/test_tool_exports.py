@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import boxseg
 import fabricate
 from boxseg import BoxsegError
 from boxseg.datamodules.formats.registry import list_splits, scan
@@ -301,3 +302,48 @@ def test_a_damaged_export_gives_our_own_error(tmp_path, layout):
             write(path, texts[path])
 
     damage()
+
+
+def studio(root, *results, **more):
+    fabricate.save(root / "photos/a.png", scene(0)[0])
+    rows = [{"id": id, "value": value, **SIZE} for id, value in results]
+    task = {"data": {"image": "/data/upload/1/0a1b2c3d-a.png", **more}, "annotations": [{"result": rows}]}
+    return write(root / "project.json", json.dumps([task]))
+
+
+def test_label_studios_regions_keep_their_classes(tmp_path):
+    box, oval = {"x": 0, "y": 0, "width": 50, "height": 50}, {"x": 50, "y": 50, "radiusX": 25, "radiusY": 25}
+    data = studio(tmp_path, ("a", box), ("a", box | {"labels": ["cat"]}), ("b", oval), ("b", {"choices": ["dog"]}))
+    assert boxes(data) == [("cat", 0, 0, 48, 32), ("dog", 24, 16, 72, 48)]
+    with pytest.raises(BoxsegError, match="one class only"):
+        boxes(studio(tmp_path, ("a", box | {"labels": ["cat", "dog"]})))
+    with pytest.raises(BoxsegError, match="names 2 images"):
+        boxes(studio(tmp_path, ("a", box), reference="b.png"))
+
+
+@pytest.mark.parametrize(
+    ("layout", "name", "text", "outcome"),
+    [
+        (label_img_yolo, "gone.txt", "0 .5 .5 .2 .2", "image skipped"),
+        (label_img_create_ml, "gone.json", "[]", "image skipped"),
+        (label_img_voc, "extra.txt", "0 .5 .5 .2 .2", "error"),
+        (label_img_voc, "extra.txt", "A caption.", "note"),
+        (label_img_voc, "result.json", "[]", "note"),
+        (cvat_ultralytics, "runs/best.xml", "<net/>", "note"),
+    ],
+)
+def test_a_stray_file_is_named_or_harmless(tmp_path, layout, name, text, outcome):
+    layout(tmp_path)
+    fabricate.save(tmp_path / "extra.png", scene(0)[0])
+    write(tmp_path / name, text)
+    dataset = scan(tmp_path)
+    assert {problem.severity for problem in dataset.problems} | {"note"} == {outcome, "note"}
+    assert sum(len(sample.boxes) for sample in dataset.samples) == len(EXPECTED)
+
+
+@pytest.mark.parametrize(("to", "name"), [("yolo", "train"), ("yolo", "images"), ("voc", "val"), ("coco", "labels")])
+@pytest.mark.parametrize("layout", [label_img_yolo, label_img_voc, label_img_create_ml])
+def test_a_conversion_inside_the_data_is_not_read_back(tmp_path, layout, to, name):
+    layout(root := tmp_path / "data")
+    boxseg.convert(boxseg.label(root, tmp_path / "labels", method="box-i"), root / name, to=to)
+    assert [sample.path for sample in scan(root).samples] == [root / "im0.png", root / "im1.png"]

@@ -1,10 +1,13 @@
 import math
+from dataclasses import astuple, replace
 
 import pytest
+from torch import nn
 
 import boxseg
 import fabricate
 from boxseg.core.run_folder import RunFolder
+from boxseg.models.segmenter import Segmenter
 from boxseg.workflows.recipes import load_recipe, recipe_names
 
 
@@ -40,3 +43,16 @@ def test_every_recipe_takes_a_step_in_each_round(name, small_encoder, tmp_path):
 def test_a_bad_setting_is_named(settings, cause):
     with pytest.raises(boxseg.BoxsegError, match=cause):
         load_recipe("quick", settings)
+
+
+def test_the_papers_settings():
+    vgg, resnet, box = (load_recipe(f"paper-{name}", {}) for name in ("mg+", "resnet-mg+", "deeplab-box"))
+    assert (astuple(vgg.crf)[:6], astuple(resnet.crf)[:6]) == ((4, 121, 5, 3, 3, 10), (4, 67, 3, 3, 1, 10))
+    assert (box.rounds, box.predict.crf, box.labels) == (1, False, "grabcut+")
+    layers = Segmenter(replace(vgg.model, pretrained=False), 21).body.encoder
+    pools = [(each.kernel_size, each.stride) for each in layers if isinstance(each, nn.MaxPool2d)]
+    last = [
+        (each.out_channels, each.kernel_size[0], each.dilation[0]) for each in layers if isinstance(each, nn.Conv2d)
+    ]
+    assert pools == [(3, 2)] * 3 + [(3, 1)] * 2
+    assert last[-6:] == [(512, 3, 1), *[(512, 3, 2)] * 3, (1024, 3, 12), (1024, 1, 1)]

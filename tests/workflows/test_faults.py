@@ -2,6 +2,7 @@
 
 import json
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -188,3 +189,65 @@ def test_a_mask_stays_in_its_box_and_is_not_empty(shares, method):
         assert len(y)
         assert x0 - 1 < x.min() <= x.max() < x1
         assert y0 - 1 < y.min() <= y.max() < y1
+
+
+def test_no_finished_or_corrected_mask_is_lost(voc, tmp_path):
+    labels = boxseg.label(voc, tmp_path / "labels", method="box").path
+    assert boxseg.label(voc, labels, method="box", sample=2).reused == 11
+    boxseg.convert(labels, tmp_path / "voc", to="voc")
+    shutil.copy(labels / "semantic/im1.png", labels / "semantic/im0.png")
+    with pytest.raises(boxseg.BoxsegError, match="choose another --out"):
+        boxseg.convert(labels, tmp_path / "voc", to="voc")
+    shutil.rmtree(labels / ".parts")
+    boxseg.label(voc, labels, method="box")
+    assert [path.read_bytes() for path in labels.glob("edited/*.png")] == [(labels / "semantic/im1.png").read_bytes()]
+
+
+def test_a_changed_image_is_not_converted_with_its_old_mask(tmp_path):
+    labels = boxseg.label(fabricate.table(tmp_path), tmp_path / "labels", method="box")
+    shutil.copy(tmp_path / "images/im1.png", tmp_path / "images/im0.png")
+    with pytest.raises(boxseg.BoxsegError, match="has changed since"):
+        boxseg.convert(labels, tmp_path / "out", to="coco")
+
+
+def test_odd_names_and_ids_come_back_and_stay_inside_the_output(tmp_path):
+    """Declared `Dog` and `dog ` are two classes, `background` is not ours, and ids may be text."""
+    data = fabricate.coco(tmp_path / "a/b", 2, ("Dog", "dog "))
+    document = json.loads(data.read_text())
+    document["categories"].append({"id": "bg", "name": "background"})
+    document["annotations"][0]["category_id"] = "bg"
+    for image, name in zip(document["images"], ("../../../far.png", str(tmp_path / "absolute.png")), strict=True):
+        shutil.move(data.parent / "images" / image["file_name"], data.parent / "images" / name)
+        image["file_name"] = name
+    for row in (*document["images"], *document["annotations"]):
+        row |= {key: f"id-{row[key]}" for key in ("id", "image_id") if key in row}
+    before = set(write(data, json.dumps(document)).parents[2].rglob("*"))
+    labels = LabelFolder(boxseg.label(data, tmp_path / "out", method="box").path)
+    assert all(path.is_relative_to(labels.path) for path in set(tmp_path.rglob("*")) - before)
+    assert labels.classes.titles == ("__background__", "Dog", "dog", "background")
+    first = labels.samples["far"]
+    assert (first.id, first.boxes[0].id, 3 in labels.semantic(first)) == (document["images"][0]["id"], "id-0", True)
+
+
+def test_ranks_compile_at_once_where_the_install_has_no_cache(voc, tmp_path, monkeypatch):
+    """numba falls back to a cache of the user's where it cannot write beside the code; this points it there."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    assert boxseg.label(voc, tmp_path / "first", split="val", device="cpu", devices=2).written == 3
+    compiled = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nb?")}
+    assert (
+        fabricate.run("label", voc, "--split", "val", "--out", tmp_path / "second", "--device", "cpu").returncode == 0
+    )
+    assert compiled == {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nb?")} != {}
+
+
+def test_a_requeued_job_goes_on_with_more_devices_and_one_wandb_run(voc, tmp_path):
+    options = ["--config", "demo", "--labels", "box", "--wandb", "test", "--device", "cpu"]
+    words = ["train", voc, "--out", tmp_path, *options, *fabricate.as_options(TINY | {"trainer.max_steps": 100})]
+    process = subprocess.Popen(fabricate.command(*words), stderr=subprocess.DEVNULL)
+    while not (tmp_path / "round-1/checkpoints/last.ckpt").exists() and process.poll() is None:
+        time.sleep(0.01)
+    process.terminate()
+    assert (process.wait(), fabricate.run(*words, "--devices", 2).returncode) == (130, 0)
+    assert sorted(path.name for path in tmp_path.glob("round-1/checkpoints/*")) == ["best.ckpt", "last.ckpt"]
+    starts = [path.name.rpartition("-")[2] for path in tmp_path.glob("wandb/offline-run-*")]
+    assert (len(starts), len(set(starts))) == (2, 1)

@@ -155,3 +155,15 @@ def test_a_crop_is_resized_as_opencv_resizes():
     for shape in ((23, 41), (150, 200), (30, 170)):
         ours = resample(torch.tensor(image)[None], torch.tensor([[[0, 0, 96, 64.0]]]), shape)[0, 0].numpy()
         assert np.abs(ours - resize_image(image, shape)).max() < 1.5
+
+
+def test_a_file_may_name_or_number_its_classes_in_its_own_way(tmp_path):
+    data = fabricate.voc(tmp_path / "data", 1, 0, ("cat", "dog"))
+    as_coco = fabricate.detections(tmp_path / "a.json", [0], category=lambda kind: {"category_id": 17 + kind})
+    labels = boxseg.label(data, tmp_path / "a", method="box", detections=as_coco, category_ids="coco")
+    assert sorted(row["category_id"] for row in annotations(labels)) == [8, 12]
+    named = fabricate.detections(tmp_path / "b.json", [0], category=lambda kind: {"category_name": f"polyp {kind}"})
+    labels = boxseg.label(data / "JPEGImages", tmp_path / "b", method="box", detections=named)
+    assert json.loads((labels.path / "manifest.json").read_text())["classes"] == ["polyp 0", "polyp 1"]
+    nothing = boxseg.label(data, tmp_path / "c", method="box", detections=write(tmp_path / "c.json", "[]"))
+    assert boxseg.evaluate(nothing, data).map_50 == 0

@@ -66,7 +66,7 @@ def test_a_detection_explains_one_region_and_a_duplicate_is_rejected(tmp_path):
     ).path
     document, (ids,) = read(out)
     (known,) = [row for row in document["annotations"][0]["segments_info"] if "score" in row]
-    assert (known["category_id"], iou(ids == known["id"], objects[0][2]) > 0.97) == (18, True)
+    assert (known["category_id"], iou(ids == known["id"], objects[0][2]) > 0.97) == (2, True)
     assert [row.get("rejected") for row in json.loads((out / "instances.json").read_text())["annotations"]] == [
         True,
         None,
@@ -124,3 +124,15 @@ def test_a_partition_covers_every_pixel_once(height, width, method, seed):
     assert np.unique(partition.segments).tolist() == list(range(len(partition.detections)))
     known = partition.detections[partition.detections >= 0]
     assert method == "threshold" or len(set(known)) == len(known)
+
+
+def test_weak_detections_count_once_they_are_asked_for(data, tmp_path):
+    found = fabricate.detections(tmp_path / "d.json", range(3), category=lambda kind: {"category_id": 3 + kind})
+    write(found, found.read_text().replace("0.9", "0.12").replace("0.8", "0.1"))
+    for name, least, f1 in (("default", None, 0), ("all", 0.1, 1)):
+        assert (
+            boxseg.evaluate(boxseg.panoptic(data, tmp_path / name, detections=found, min_score=least), data).known_f1_50
+            == f1
+        )
+    with pytest.raises(boxseg.BoxsegError, match="names none of the classes"):
+        boxseg.panoptic(data, tmp_path / "out", detections="input", known="dsic")
