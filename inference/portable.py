@@ -2,6 +2,8 @@
 
 import io
 import logging
+import math
+import operator
 import warnings
 from typing import Any
 
@@ -12,7 +14,7 @@ from torch.export import Dim, ExportedProgram
 
 from boxseg.core.errors import BoxsegError
 from boxseg.inference.predictor import Predictor
-from boxseg.models.preprocessing import resize
+from boxseg.models.preprocessing import opaque, resize
 from boxseg.ops.box_crops import crop, paste
 from boxseg.ops.resample import resample
 
@@ -24,6 +26,15 @@ def _whole(images: Tensor) -> Tensor:
     """The corners (4,) of the images, as a tensor that follows their size."""
     width, height = (torch.full((1,), images.shape[axis], dtype=torch.float32) for axis in (2, 1))
     return torch.cat([torch.zeros(2), width, height])
+
+
+def _as_floor_division(ceiling: Any) -> None:
+    """A pool that rounds up gives the size ⌈a / b⌉, which torch's archive lacks; (a + b − 1) // b is the same."""
+    size, divisor = ceiling.args[0].args
+    with ceiling.graph.inserting_before(ceiling):
+        raised = ceiling.graph.call_function(operator.add, (size, divisor - 1))
+    raised.meta = {**ceiling.meta, "val": size.meta["val"] + divisor - 1}
+    ceiling.target, ceiling.args = operator.floordiv, (raised, divisor)
 
 
 class Portable(nn.Module):
@@ -48,6 +59,10 @@ class Portable(nn.Module):
         program = torch.export.export(self.eval(), tuple(value for value, _ in example.values()), dynamic_shapes=free)
         for node in program.graph.nodes:
             node.meta.pop("stack_trace", None)  # it has the paths of this machine
+            if node.target is math.ceil and node.args[0].target is operator.truediv:
+                _as_floor_division(node)
+        program.graph.eliminate_dead_code()
+        program.graph_module.recompile()
         return program
 
     def as_pt2(self, config: str) -> bytes:
@@ -79,7 +94,8 @@ class PortableSemantic(Portable):
     def forward(self, images: Tensor) -> Tensor:
         maps: list[Tensor] = []
         for scale in sorted(self.settings.scales, reverse=True):
-            shape = self.network.settings.input_shape(images.shape[1:3], scale)
+            height, width = self.network.settings.input_shape(images.shape[1:3], scale)
+            shape = opaque(height, 1), opaque(width, 1)
             view = resample(images, _whole(images).expand(images.shape[0], 1, 4), shape)[:, 0].round()
             scores = self.network.averaged(view, self.settings.flip)
             maps.append(resize(scores, maps[0].shape[2:]) if maps else scores)

@@ -1,9 +1,11 @@
 """A DeepLab head on DINOv2 (Oquab et al., 2023), frozen or fine-tuned."""
 
+import math
 from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import Dinov2Config, Dinov2Model
 
@@ -24,6 +26,14 @@ _BLUEPRINT = (
 )
 
 
+def _positions(embeddings: Any, _: Tensor, height: int, width: int) -> Tensor:
+    """As transformers' own, but with no branch on the size, which an export could not follow."""
+    table, size = embeddings.position_embeddings, embeddings.config.patch_size
+    grid = table[:, 1:].unflatten(1, (math.isqrt(table.shape[1] - 1), -1)).permute(0, 3, 1, 2)
+    resized = F.interpolate(grid.float(), (height // size, width // size), mode="bicubic").to(table.dtype)
+    return torch.cat([table[:, :1], resized.flatten(2).transpose(1, 2)], 1)
+
+
 def dino_encoder(settings: NetworkSettings, blueprint: Any) -> tuple[Any, dict[str, Any]]:
     """The encoder of a `Body`, and its blueprint."""
     encoder: Any
@@ -33,6 +43,7 @@ def dino_encoder(settings: NetworkSettings, blueprint: Any) -> tuple[Any, dict[s
         encoder = transformers_model(Dinov2Model, settings.encoder)
     else:
         encoder = Dinov2Model(Dinov2Config.from_json_file(model_folder(settings.encoder) / "config.json"))
+    encoder.embeddings.interpolate_pos_encoding = partial(_positions, encoder.embeddings)
     encoder.embeddings.mask_token.requires_grad_(False)  # unused, and DDP waits for every gradient
     return encoder, {key: getattr(encoder.config, key) for key in _BLUEPRINT}
 

@@ -35,3 +35,12 @@ def resize(maps: Tensor, shape: Sequence[int]) -> Tensor:
     if not torch.compiler.is_exporting() and maps.shape[2:] == tuple(shape):
         return maps
     return F.interpolate(maps, tuple(shape), mode="bilinear")
+
+
+def opaque(size: int, least: int, multiple: int = 1) -> int:
+    """`size`, of which an export learns only that it is `least` or more `multiple`s. Its formula would take minutes."""
+    if isinstance(size, int):
+        return size
+    count = torch.full((), size // multiple, dtype=torch.int64).item()
+    torch._check(count >= least)
+    return count * multiple

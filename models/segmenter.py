@@ -13,7 +13,7 @@ from boxseg.core.plugins import load_class
 from boxseg.core.recipe import NetworkSettings
 from boxseg.core.sizes import scaled
 from boxseg.models.body import Body
-from boxseg.models.preprocessing import Normalise, resize
+from boxseg.models.preprocessing import Normalise, opaque, resize
 
 ARCHITECTURES = {
     "deeplabv3+": "smp_deeplab.DeepLabV3Plus",
@@ -94,7 +94,8 @@ class Segmenter(nn.Module):
 
     def working_sizes(self, shape: Sequence[int]) -> list[list[int]]:
         """The height and width that the body gets for an image of that `shape`, at each of its scales."""
-        return [[scaled(side, scale, self.body.multiple, 2) for side in shape[:2]] for scale in self.settings.scales]
+        unit = self.body.multiple
+        return [[opaque(scaled(side, scale, unit, 2), 2, unit) for side in shape[:2]] for scale in self.settings.scales]
 
     def coarse(self, images: Tensor | list[Tensor]) -> Tensor:
         """Scores on the network's own grid, which spans the whole image.
