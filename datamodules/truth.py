@@ -1,6 +1,6 @@
 """A data set's true masks: for scores and for fully supervised training, never for a generator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,9 @@ from boxseg.core.records import Box, ClassMap, Sample
 from boxseg.core.run_lengths import decode_runs
 from boxseg.core.windows import Mask, Window
 from boxseg.datamodules.formats.sbd import read_struct
+
+Truth = tuple[Iterable[tuple[Box, BoxMask]], Mask | None]
+"""The boxes that have a true mask, each with it, and the void pixels."""
 
 
 def has_truth(sample: Sample) -> bool:
@@ -51,9 +54,8 @@ def true_crowd(sample: Sample, box: Box) -> BoxMask:
     return BoxMask(window, np.ones(window.shape, bool))
 
 
-def true_objects(sample: Sample, largest_first: bool = False) -> tuple[Iterator[tuple[Box, BoxMask]], Mask | None]:
-    """The boxes that have a true mask, each with it, and the void pixels."""
-    boxes = sorted(sample.objects, key=lambda box: -box.area * largest_first)
+def true_objects(sample: Sample) -> Truth:
+    boxes = sample.objects
     if sample.object_mask:
         indices, void = object_indices(sample)
         return ((box, _trimmed(indices == box.truth)) for box in boxes), indices == void
@@ -69,7 +71,7 @@ def _decode(sample: Sample, box: Box) -> BoxMask:
     return BoxMask(window, runs.mask(window))
 
 
-def true_semantic(sample: Sample, classes: ClassMap) -> ClassImage:
+def true_semantic(sample: Sample, classes: ClassMap, truth: Truth | None = None) -> ClassImage:
     """The true class map. Where it is made from objects, crowds are ignore and the smaller box is in front."""
     if sample.class_mask and sample.class_mask.suffix == ".mat":
         return read_struct(sample.class_mask)[0].astype(classes.dtype)
@@ -79,8 +81,8 @@ def true_semantic(sample: Sample, classes: ClassMap) -> ClassImage:
     for box in sample.boxes:
         if box.crowd:
             true_crowd(sample, box).paint(semantic, classes.ignore_index)
-    objects, void = true_objects(sample, largest_first=True)
-    for box, mask in objects:
+    objects, void = truth or true_objects(sample)
+    for box, mask in sorted(objects, key=lambda pair: -pair[0].area):
         mask.paint(semantic, box.label)
     if void is not None:
         semantic[void] = classes.ignore_index

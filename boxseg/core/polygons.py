@@ -6,7 +6,6 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from boxseg.core.windows import Mask, Window
 
@@ -27,6 +26,10 @@ def _outline(contour: NDArray[Any]) -> Polygon:
 def join(polygons: Sequence[Polygon]) -> Polygon:
     """One polygon, in which each of the others hangs from the first by a cut of no width."""
     first, *others = polygons
+    if not others:
+        return first
+    from scipy.spatial import KDTree  # it takes longer to import than most data sets take to convert
+
     tree, hung = KDTree(first), []
     for other in others:
         distances, nearest = tree.query(other)

@@ -6,15 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def class_counts(predicted: NDArray[Any], true: NDArray[Any], classes: int) -> NDArray[np.int64]:
+def class_counts(
+    predicted: NDArray[Any], true: NDArray[Any], classes: int, table: NDArray[np.int32] | None = None
+) -> NDArray[np.int64]:
     """(3, classes): the confusion matrix's diagonal and its two margins, which add up over images.
 
-    A true index outside `range(classes)` is void. A predicted one counts as a miss.
+    A true index outside `range(classes)` is void. A predicted one counts as a miss. `table` translates predicted ones.
     """
+    predicted, true = predicted.ravel(), true.ravel()
+    starts = np.append(0, np.flatnonzero((predicted[1:] != predicted[:-1]) | (true[1:] != true[:-1])) + 1)
+    lengths, predicted, true = np.diff(starts, append=len(true)), predicted[starts], true[starts]  # runs, not pixels
+    predicted = predicted if table is None else table[predicted]
     scored = (true >= 0) & (true < classes)
-    predicted, true = predicted[scored], true[scored]
-    answered = predicted[(predicted >= 0) & (predicted < classes)]
-    return np.stack([np.bincount(values, minlength=classes) for values in (true[predicted == true], answered, true)])
+    choices = (
+        (true, scored & (predicted == true)),
+        (predicted, scored & (predicted >= 0) & (predicted < classes)),
+        (true, scored),
+    )
+    return np.array([np.bincount(values[chosen], lengths[chosen], classes) for values, chosen in choices], np.int64)
 
 
 def class_ious(counts: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -15,7 +15,7 @@ from boxseg.core.label_folder import LabelFolder
 from boxseg.core.masks import BoxMask
 from boxseg.core.records import Box, Dataset, Sample
 from boxseg.core.run_lengths import Rle, decode_runs, encode, encode_whole
-from boxseg.datamodules.truth import true_crowd, true_objects, true_semantic
+from boxseg.datamodules.truth import Truth, true_crowd, true_objects, true_semantic
 from boxseg.metrics.instances import Found, ImageObjects, TrueObject, coco_ap, region_scores
 from boxseg.metrics.objects import ObjectScore, match_boxes, score_object
 from boxseg.metrics.semantic import class_counts, class_ious
@@ -81,13 +81,13 @@ def mean(values: Iterable[float]) -> float | None:
 
 
 def object_scores(
-    folder: LabelFolder, sample: Sample, labelled: Sample
+    folder: LabelFolder, sample: Sample, labelled: Sample, truth: Truth | None = None
 ) -> Iterator[tuple[Box, Box | None, ObjectScore]]:
     """Each object with a true mask, its box in the folder and its score, which is 0 if the folder lacks it."""
     boxes = labelled.objects
     matches = match_boxes(sample.corners, labelled.corners)
     counterpart = {box.id: boxes[matches[k]] for k, box in enumerate(sample.objects) if k in matches}
-    objects, void = true_objects(sample)
+    objects, void = truth or true_objects(sample)
     for box, true in objects:
         if true.foreground.any():
             found = counterpart.get(box.id)
@@ -124,11 +124,11 @@ def evaluate(
     return score_folder(labels, dataset)
 
 
-def _ranked(sample: Sample, labelled: Sample, table: NDArray[np.int32]) -> ImageObjects:
+def _ranked(sample: Sample, labelled: Sample, table: NDArray[np.int32], truth: Truth) -> ImageObjects:
     def code(mask: BoxMask) -> Rle:
         return encode(mask.foreground, mask.window, sample.shape)
 
-    objects, void = true_objects(sample)
+    objects, void = truth
     true = [TrueObject(box.label, code(mask), box.difficult) for box, mask in objects if mask.foreground.any()]
     true += [TrueObject(box.label, code(true_crowd(sample, box)), crowd=True) for box in sample.boxes if box.crowd]
     found = [
@@ -152,10 +152,12 @@ def score_folder(labels: LabelFolder, dataset: Dataset) -> Scores:
 
     def score(pair: tuple[Sample, Sample]) -> tuple[NDArray[np.int64], list[Any], ImageObjects]:
         sample, labelled = pair
-        counts = class_counts(table[labels.semantic(labelled)], true_semantic(sample, classes), len(classes))
+        objects, void = true_objects(sample) if for_instances or not sample.class_mask else ([], None)
+        truth = list(objects), void
+        counts = class_counts(labels.semantic(labelled), true_semantic(sample, classes, truth), len(classes), table)
         if not for_instances:
             return counts, [], ImageObjects([], [])
-        return counts, list(object_scores(labels, sample, labelled)), _ranked(sample, labelled, table)
+        return counts, list(object_scores(labels, sample, labelled, truth)), _ranked(sample, labelled, table, truth)
 
     counts, by_class, ranked = np.zeros((3, len(classes)), np.int64), defaultdict(list), []
     for image_counts, objects, image in map_threads(score, pairs):

@@ -54,7 +54,7 @@ def _true_segments(sample: Sample) -> tuple[Segments, dict[int, int], set[int]]:
         return ids, {void: VOID} | {b.truth: b.label for b in sample.boxes}, {b.truth for b in sample.boxes if b.crowd}
     ids, numbers = np.zeros(sample.shape, np.int32), {box.id: k for k, box in enumerate(sample.boxes, 1)}
     masks = [(box, true_crowd(sample, box)) for box in sample.boxes if box.crowd]
-    for box, mask in (*masks, *true_objects(sample, largest_first=True)[0]):
+    for box, mask in (*masks, *sorted(true_objects(sample)[0], key=lambda pair: -pair[0].area)):
         mask.paint(ids, numbers[box.id])
     return ids, {numbers[box.id]: box.label for box in sample.boxes}, {numbers[box.id] for box, _ in masks}
 

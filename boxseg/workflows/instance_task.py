@@ -54,7 +54,7 @@ def _visible_mask(sample: Sample, box: Box) -> tuple[Mask, Mask | None]:
 
 def _true_mask(sample: Sample, box: Box) -> tuple[Mask, Mask | None]:
     objects, void = true_objects(replace(sample, boxes=(box,)))
-    return next(objects)[1].full(sample.shape), void
+    return next(iter(objects))[1].full(sample.shape), void
 
 
 class InstanceTask(SegmenterTask):
