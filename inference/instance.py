@@ -38,15 +38,16 @@ class InstancePredictor(Predictor):
     def _segment(self, items: Sequence[tuple[Tensor, Boxes]], size: int) -> list[BoxMask]:
         boxes = torch.tensor(np.array([box for _, box in items]), dtype=torch.float32)
         side = self.model.network.image_size
-        crops = [crop_one(image, box.to(self.device), side) for (image, _), box in zip(items, boxes, strict=True)]
+        crops = [crop_one(image, box, side) for (image, _), box in zip(items, boxes, strict=True)]
         # Always a whole batch: with one shape, a box's mask cannot depend on its company.
+        batch = torch.stack(crops + crops[-1:] * (size - len(crops)))
         with fast_precision(self.device):
-            scores = self.network.averaged(torch.stack(crops + crops[-1:] * (size - len(crops))), self.settings.flip)
+            scores = self.network.averaged(batch, self.settings.flip).float().cpu()
         masks = []
-        for (image, corners), box, crop, coarse in zip(items, boxes, crops, scores.float().cpu(), strict=False):
+        for (image, corners), box, inside, coarse in zip(items, boxes, batch[..., 3].cpu(), scores, strict=False):
             window = Window.of(corners, image.shape)
             foreground = paste(coarse, box[None], torch.tensor([window]).float(), window.shape)[0] > 0
-            masks.append(BoxMask(window, foreground.numpy(), quality=_expected_iou(coarse[0], crop[..., 3].cpu())))
+            masks.append(BoxMask(window, foreground.numpy(), quality=_expected_iou(coarse[0], inside)))
         return masks
 
 

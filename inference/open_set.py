@@ -22,6 +22,7 @@ from boxseg.ops.leaves import Leaves
 from boxseg.ops.moves import draw_chains
 
 _LONGEST = 1600  # pixels; a larger image is divided at this size, and its segments are enlarged
+_RIVALS = 4
 _LEAST_OVERLAP = 0.25  # of a region's box with a detection, in the baseline
 
 
@@ -48,6 +49,16 @@ def _reduced(scene: Detected, shape: tuple[int, int]) -> tuple[Boxes, list[BoxMa
     return scene.boxes * zoom, [mask and reduced(mask) for mask in scene.masks]
 
 
+def _thinned(masks: Sequence[BoxMask | None], shape: tuple[int, int]) -> list[BoxMask | None]:
+    """Only the smallest few masks may contest a pixel. Deep piles would cut the image into single pixels."""
+    depth, kept = np.zeros(shape, np.uint8), list(masks)
+    for _, index, mask in sorted((np.count_nonzero(m.foreground), k, m) for k, m in enumerate(masks) if m):
+        free = mask.foreground & (depth[mask.window.slices] < _RIVALS)
+        depth[mask.window.slices] += free
+        kept[index] = BoxMask(mask.window, free)
+    return kept
+
+
 class Partitioner:
     """A partition depends on its own image, the recipe and the seed only. Calls come from several threads."""
 
@@ -71,7 +82,7 @@ class Partitioner:
     def prepare(self, scene: Detected) -> tuple[Leaves, Landscape, Chains]:
         recipe, shape = self.recipe, shrunk(scene.image.shape, _LONGEST)
         survey, (boxes, masks) = Survey.of(scene.image, self.network, self.device), _reduced(scene, shape)
-        leaves = survey.leaves(recipe.search.leaves, shape, masks)
+        leaves = survey.leaves(recipe.search.leaves, shape, _thinned(masks, shape))
         features = weighted(survey.features(leaves), recipe.energy)
         raised = np.interp(scene.scores, (self.min_score, 1), (max(self.min_score, recipe.energy.least_score), 1))
         landscape = Landscape.of(leaves, features, boxes, raised.tolist(), recipe.energy)

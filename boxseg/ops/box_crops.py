@@ -34,11 +34,15 @@ def crop(images: Tensor, boxes: Tensor, size: int) -> Tensor:
 
 
 def crop_one(image: Tensor, box: Tensor, size: int) -> Tensor:
-    """`crop` for one (H, W, C) image and one box, at a cost that follows the box's size and not the image's."""
+    """`crop` for one (H, W, C) image and one box, at a cost that follows the box's size and not the image's.
+
+    The box is on the host, so that a GPU need not be waited for.
+    """
     left, top, right, bottom = contexts(box).tolist()
     left, top = max(0, math.floor(left) - 1), max(0, math.floor(top) - 1)
     part = image[top : math.ceil(bottom) + 1, left : math.ceil(right) + 1]
-    return crop(part[None], (box - box.new_tensor([left, top, left, top]))[None, None], size)[0, 0].byte()
+    moved = (box - box.new_tensor([left, top, left, top])).to(image.device, non_blocking=True)
+    return crop(part[None], moved[None, None], size)[0, 0].byte()
 
 
 def paste(scores: Tensor, boxes: Tensor, windows: Tensor, shape: tuple[int, int]) -> Tensor:

@@ -13,6 +13,7 @@ from boxseg.core.sizes import shrunk
 
 _VALUES_AT_ONCE = 1 << 25
 _MARGIN = 2.0  # nats; a class that is further behind everywhere is dropped, as it would hardly ever gain a pixel
+_CRF_CLASSES = 64  # in one image; the cost grows with their number, and an unsure model has hundreds in contention
 _CRF_SIZE = 640  # pixels; the published settings are for images of about this size
 
 
@@ -43,6 +44,9 @@ def decide(scores: Tensor, image: Pixels, crf: CrfSettings | None) -> Tensor:
     from boxseg.ops.crf import dense_crf
 
     classes = contenders(scores, _MARGIN)
+    if len(classes) > _CRF_CLASSES:
+        wins = torch.bincount(scores[classes].argmax(0).flatten(), minlength=len(classes))
+        classes = classes[wins.argsort(descending=True, stable=True)[:_CRF_CLASSES].sort().values]
     shape = shrunk(image.shape, _CRF_SIZE)
     scores = F.interpolate(scores[None, classes], shape, mode="bilinear")
     if len(classes) > 1:

@@ -1,18 +1,24 @@
 """The largest inputs that are promised to work, and growth at ten times the images."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from boxseg.experiments.benchmarks.harness import OUT, fresh, show, timed, tiny_model
 from boxseg.experiments.benchmarks.workloads import workload
 
+SIZES: dict[str, Any] = {
+    "50 megapixels": (1, 8200),
+    "5,000 boxes in an image": (1, 2000, 5000),
+    "1,203 classes": (20, 500, 61, 1203),
+    "1,000,000 boxes": (10_000, 200, 100),
+}
 
-def sizes() -> None:
+
+def sizes(names: Iterable[str] = SIZES) -> None:
     show("input", "command", "s", "GB")
     model, labels = tiny_model(), OUT / "limits-labels"
-    for name, data, method in (
-        ("50 megapixels", workload(1, 8200), "grabcut+"),
-        ("5,000 boxes in an image", workload(1, 2000, 5000), "grabcut+"),
-        ("1,203 classes", workload(20, 500, 61, 1203), "grabcut+"),
-        ("1,000,000 boxes", workload(10_000, 200, 100), "box"),
-    ):
+    for name in names:
+        data, method = workload(*SIZES[name]), "box" if name == "1,000,000 boxes" else "grabcut+"
         commands: list[list[object]] = [
             ["check", data],
             ["label", data, "--method", method, "--out", fresh(labels.name)],
