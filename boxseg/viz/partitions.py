@@ -20,7 +20,7 @@ def partition_overlay(image: Pixels, partition: Partition, names: Sequence[str],
     shape, known = shrunk(image.shape, size), partition.detections >= 0
     segments, areas = resize_indices(partition.segments, shape), partition.areas
     # The golden ratio keeps hues apart. A detection keeps its hue while a search goes on.
-    keys = np.where(known, partition.detections, np.argsort(np.argsort(areas)[::-1]))
+    keys = np.where(known, partition.detections, np.argsort(np.argsort(areas)[::-1]) + 0.85)
     hsv = np.column_stack([keys * 0.618 % 1 * 180, np.where(known, 255, 120), np.where(known, 255, 215)])
     colours = cv2.cvtColor(hsv.astype(np.uint8)[None], cv2.COLOR_HSV2RGB)[0]
     pixels = cv2.addWeighted(resize_image(image, shape), 0.5, colours.take(segments, 0), 0.5, 0)

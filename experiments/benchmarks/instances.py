@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from boxseg.core.label_folder import LabelFolder
-from boxseg.experiments.benchmarks.harness import DATA, OUT, VOC, fresh, show, timed
+from boxseg.experiments.benchmarks.harness import OUT, VOC, fresh, show, timed
 from boxseg.experiments.benchmarks.sam import plain_loop
+from boxseg.experiments.benchmarks.workloads import workload
 from boxseg.workflows.data import load_dataset
 from boxseg.workflows.evaluate import Scores, score_folder
 
@@ -24,8 +25,12 @@ def from_true_boxes(runs: Mapping[str, Path]) -> None:
 
 
 def speed(run: Path) -> None:
-    ours = timed("label", DATA / "yolo", "--method", "box-net", "--model", run, "--out", fresh("yolo-box-net")).seconds
-    show("the YOLO set", ours, peer := plain_loop(DATA / "yolo"), f"{peer / ours:.1f}×")
+    """SAM costs the same for each image, so its time is taken on 16, without its start-up."""
+    ours = timed(
+        "label", *_VAL, "--method", "box-net", "--model", run, "--out", out := fresh("instances-speed")
+    ).seconds
+    peer = (plain_loop(workload(17)) - plain_loop(workload(1))) / 16 * len(LabelFolder(out).samples)
+    show("seconds for VOC's val: box-net, SAM", ours, peer, f"{peer / ours:.1f}×")
 
 
 def table_4(runs: Mapping[str, Path], detections: Path) -> None:
