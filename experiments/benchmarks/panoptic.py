@@ -32,7 +32,7 @@ def measure(title: str, *options: object) -> None:
     show(title, *figures, s.mask_ap, s.matched_iou, s.matched_iou_weighted, f"{cost.seconds:.1f}")
 
 
-def against_sam(count: int = 3) -> None:
+def against_sam(count: int = 2) -> None:
     """Automatic mask generation with transformers' defaults; its masks are pasted, the smaller in front."""
     from PIL import Image
     from transformers import pipeline
@@ -88,7 +88,7 @@ def table(detr: Path) -> None:
     measure("DETR", "--detections", detr, "--min-score", 0.5, "--masks-from", "grabcut+")
     measure("no detections", "--detections", "none")
     measure("true boxes, the printed energy", *own, "--config", "paper")
-    for threshold in (0.72, 0.75, 0.78):
+    for threshold in (0.72, 0.75, 0.78, 0.81, 0.84):
         measure(f"threshold {threshold}", *own, "--method", "threshold", "--threshold", threshold)
     measure("paste", *own, "--method", "paste")
 
