@@ -85,7 +85,7 @@ class PanopticRecipe:
     detections: str | None = None
     detector: str | None = None
     known: str | None = None
-    threshold: float = 0.75
+    threshold: float = 0.78
     """Of the hierarchy, for the baselines."""
     energy: EnergySettings = field(default_factory=EnergySettings)
     search: SearchSettings = field(default_factory=SearchSettings)
