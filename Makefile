@@ -19,7 +19,7 @@ demo: $(READY)
 	$(BIN)/boxseg demo
 
 test: $(READY)
-	$(BIN)/pytest -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 # mypy and the import rules do not follow setuptools' package-dir, so they check a copy in the installed shape.
 lint: $(READY)
