@@ -58,7 +58,7 @@ class Tracker(Logger):
                 id=id,
                 name=folder.resolve().name,
                 resume="allow",
-                dir=folder,
+                dir=folder.resolve(),  # the client's service may have been started from another folder
                 settings=wandb.Settings(console="off", save_code=False, disable_git=True),
             )
         except wandb.Error as error:

@@ -61,7 +61,7 @@ def test_exports_give_the_checkpoints_masks_without_boxseg(run, request, tmp_pat
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_architecture_exports(architecture, small_encoder, tmp_path, request):
-    if architecture not in ("box-net", "deeplabv2") and not request.config.getoption("--thorough"):
+    if architecture != "deeplabv2" and not request.config.getoption("--thorough"):
         pytest.skip("needs --thorough")
     torch.manual_seed(0)
     task = "instance" if architecture in ("box-net", "deepmask", "deeplabv2-vgg") else "semantic"
