@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from boxseg.core.images import read_image
 from boxseg.core.recipe import DataSettings
 from boxseg.core.records import Box, Sample
 from boxseg.core.windows import Mask, Window
+from boxseg.datamodules.memory import Memory
 
 Cropper = Callable[[Tensor, Tensor], Tensor]
 """From an (H, W, C) image and a box to (S, S, C + 1), the box's own channel last."""
@@ -31,13 +34,20 @@ class InstanceCrops:
 
     def __init__(self, instances: Sequence[Instance], crop: Cropper, settings: DataSettings) -> None:
         self.instances, self.crop, self.settings = instances, crop, settings
+        self._memory = Memory()
 
     def __len__(self) -> int:
         return len(self.instances)
 
     def __getitem__(self, key: tuple[int, int]) -> tuple[Tensor, Tensor]:
-        (index, seed), settings = key, self.settings
-        instance, view = self.instances[index], int(np.random.default_rng(seed).integers(settings.views or 1 << 60))
+        index, seed = key
+        view = int(np.random.default_rng(seed).integers(self.settings.views or 1 << 60))
+        make = partial(self._view, index, view)
+        crop, target = self._memory.recall((index, view), make) if self.settings.views else make()
+        return torch.tensor(crop), torch.tensor(target)
+
+    def _view(self, index: int, view: int) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
+        instance, settings = self.instances[index], self.settings
         sample, rng = instance.sample, np.random.default_rng([index, view])
         corners = np.array(instance.box.corners)
         if view:  # one of a few views is the box as drawn, which relabelling sees too
@@ -54,11 +64,11 @@ class InstanceCrops:
         if settings.colour_jitter and view:
             gain = np.exp(settings.colour_jitter * (rng.uniform(-1, 1) + rng.uniform(-0.25, 0.25, 3)))
             crop[..., :3] = (crop[..., :3] * torch.tensor(gain)).clamp(max=255)
-        return crop[..., [0, 1, 2, 5]], crop[..., 3:5].permute(2, 0, 1)
+        return crop[..., [0, 1, 2, 5]].numpy(), crop[..., 3:5].permute(2, 0, 1).contiguous().numpy()
 
 
 class ValidationInstances:
-    """Each object's crop and box, with its named masks at the image's size. An index past the end gives nothing."""
+    """Each object's crop and box, with its named masks at the image's size."""
 
     def __init__(self, instances: Sequence[Instance], crop: Cropper) -> None:
         self.instances, self.crop = instances, crop
@@ -67,8 +77,6 @@ class ValidationInstances:
         return len(self.instances)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        if index >= len(self.instances):
-            return {}
         instance = self.instances[index]
         sample, box = instance.sample, torch.tensor(instance.box.corners, dtype=torch.float32)
         example: dict[str, Any] = {

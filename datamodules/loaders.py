@@ -3,9 +3,19 @@
 from typing import Any
 
 import pytorch_lightning as pl
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 from boxseg.datamodules.sampling import StepBatches
+
+
+class _Padded(Dataset[Any]):
+    """An index past the end gives an empty example."""
+
+    def __init__(self, examples: Any) -> None:
+        self.examples = examples
+
+    def __getitem__(self, index: int) -> Any:
+        return self.examples[index] if index < len(self.examples) else {}
 
 
 class StepDataModule(pl.LightningDataModule):
@@ -39,4 +49,4 @@ class StepDataModule(pl.LightningDataModule):
         rank, ranks = self.trainer.global_rank, self.trainer.world_size
         # All ranks take as many steps, or one would wait for ever; the extra steps are empty.
         indices = range(rank, len(self.validation) + -len(self.validation) % ranks, ranks)
-        return DataLoader(self.validation, batch_size=None, sampler=indices, num_workers=self.workers)
+        return DataLoader(_Padded(self.validation), batch_size=None, sampler=indices, num_workers=self.workers)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from boxseg.core.masks import ClassImage
 from boxseg.core.recipe import DataSettings, NetworkSettings
 from boxseg.core.records import Pixels, Sample
 from boxseg.datamodules.augmentation import training_transform
+from boxseg.datamodules.memory import Memory
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,14 @@ class Target:
     read: Callable[[], ClassImage]
     table: NDArray[np.int32]
     path: Path
-    amend: Callable[[NDArray[np.int32]], NDArray[np.int32]] = np.asarray
+    amend: Callable[[NDArray[np.int32]], NDArray[np.int32]] | None = None
 
-    def __call__(self) -> NDArray[np.int32]:
-        return self.amend(self.table[self.read()])
+    def __call__(self, shape: tuple[int, ...] | None = None) -> NDArray[np.int32]:
+        """At its own size, or at `shape`."""
+        indices = self.read()
+        if self.amend:
+            return resize_indices(self.amend(self.table.take(indices)), shape or indices.shape)
+        return self.table.take(resize_indices(indices, shape or indices.shape))
 
 
 def _network_input(sample: Sample, network: NetworkSettings) -> Pixels:
@@ -37,22 +43,26 @@ class TrainingCrops:
 
     def __init__(self, examples: Sequence[tuple[Sample, Target]], network: NetworkSettings, data: DataSettings) -> None:
         self.examples, self.network, self.transform = examples, network, training_transform(data)
+        self._memory = Memory()
 
     def __len__(self) -> int:
         return len(self.examples)
 
     def __getitem__(self, key: tuple[int, int]) -> tuple[Pixels, NDArray[np.int32]]:
         index, seed = key
-        sample, target = self.examples[index]
-        image = _network_input(sample, self.network)
-        mask = resize_indices(target(), image.shape)
+        image, mask = self._memory.recall(index, partial(self._read, *self.examples[index]))
         self.transform.set_random_seed(seed)
         result = self.transform(image=image, mask=mask)
-        return np.array(result["image"]), np.array(result["mask"])
+        return np.array(result["image"]), np.array(result["mask"], np.int32)
+
+    def _read(self, sample: Sample, target: Target) -> tuple[Pixels, NDArray[Any]]:
+        image = _network_input(sample, self.network)
+        mask = target(image.shape)
+        return image, mask.astype(np.int16) if mask.max() < 1 << 15 else mask
 
 
 class ValidationImages:
-    """Whole images, each with its named targets at full size. An index past the end gives nothing."""
+    """Whole images, each with its named targets at full size."""
 
     def __init__(self, examples: Sequence[tuple[Sample, dict[str, Target]]], network: NetworkSettings) -> None:
         self.examples, self.network = examples, network
@@ -61,7 +71,5 @@ class ValidationImages:
         return len(self.examples)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        if index >= len(self.examples):
-            return {}
         sample, targets = self.examples[index]
         return {"image": np.array(_network_input(sample, self.network))} | {k: read() for k, read in targets.items()}

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.masks import BoxMask, ClassImage, read_class_image, read_indices
+from boxseg.core.masks import BoxMask, ClassImage, back_to_front, read_class_image, read_indices
 from boxseg.core.partition import read_segments
 from boxseg.core.records import Box, ClassMap, Sample
-from boxseg.core.run_lengths import decode_runs
+from boxseg.core.run_lengths import Runs, decode_runs
 from boxseg.core.windows import Mask, Window
 from boxseg.datamodules.formats.sbd import read_struct
 
@@ -62,13 +62,26 @@ def true_objects(sample: Sample) -> Truth:
     return ((box, _decode(sample, box)) for box in boxes if isinstance(box.truth, list | dict)), None
 
 
-def _decode(sample: Sample, box: Box) -> BoxMask:
+def _runs(sample: Sample, box: Box) -> Runs:
     try:
-        runs = decode_runs(box.truth, sample.shape)
+        return decode_runs(box.truth, sample.shape)
     except BoxsegError as error:
         raise BoxsegError(f"{sample.path}, annotation {box.id}: {error}") from error
+
+
+def _decode(sample: Sample, box: Box) -> BoxMask:
+    runs = _runs(sample, box)
     window = runs.extent or Window(0, 0, 1, 1)
     return BoxMask(window, runs.mask(window))
+
+
+def verify_truth(sample: Sample, classes: ClassMap) -> None:
+    """Raises what `true_semantic` would, without painting what cannot fail."""
+    if sample.class_mask or sample.object_mask:
+        true_semantic(sample, classes)
+    else:
+        for box in (box for box in sample.boxes if isinstance(box.truth, list | dict)):
+            _runs(sample, box)
 
 
 def true_semantic(sample: Sample, classes: ClassMap, truth: Truth | None = None) -> ClassImage:
@@ -82,7 +95,7 @@ def true_semantic(sample: Sample, classes: ClassMap, truth: Truth | None = None)
         if box.crowd:
             true_crowd(sample, box).paint(semantic, classes.ignore_index)
     objects, void = truth or true_objects(sample)
-    for box, mask in sorted(objects, key=lambda pair: -pair[0].area):
+    for box, mask in back_to_front(objects):
         mask.paint(semantic, box.label)
     if void is not None:
         semantic[void] = classes.ignore_index

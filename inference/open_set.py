@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from boxseg.core.files import file_digest
 from boxseg.core.images import resize_indices
 from boxseg.core.masks import BoxMask, box_ious
 from boxseg.core.panoptic_recipe import PanopticRecipe
@@ -14,7 +13,7 @@ from boxseg.core.records import Boxes, Pixels
 from boxseg.core.sizes import shrunk
 from boxseg.core.windows import Window
 from boxseg.inference.survey import Survey, weighted
-from boxseg.models.boundary_net import SHIPPED_WEIGHTS, load_boundary_net
+from boxseg.models.boundary_net import SHIPPED_WEIGHTS, shared_boundary_net
 from boxseg.ops.annealing import Chains, Landscape, anneal
 from boxseg.ops.devices import Batches, resolve_device
 from boxseg.ops.hierarchy import leaf_boxes
@@ -65,7 +64,7 @@ class Partitioner:
     def __init__(self, recipe: PanopticRecipe, device: str | None, seed: int, min_score: float = 0) -> None:
         self.min_score = min_score
         self.recipe, self.seed, self.device = recipe, seed, resolve_device(device)
-        self.network, self.fingerprint = load_boundary_net(SHIPPED_WEIGHTS, self.device), file_digest(SHIPPED_WEIGHTS)
+        self.network, self.fingerprint = shared_boundary_net(SHIPPED_WEIGHTS, self.device)
         self.batches = Batches(self.device, cpu=1, gpu=128)
 
     def __call__(self, scenes: Sequence[Detected]) -> list[Partition]:

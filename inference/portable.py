@@ -105,7 +105,7 @@ class PortableSemantic(Portable):
 class PortableInstance(Portable):
     inputs = {  # noqa: RUF012
         "images": _IMAGES,
-        "boxes": "float32 (batch, boxes, 4), at least one: x0, y0, x1, y1 in pixels from 0, the far edge exclusive",
+        "boxes": "float32 (batch, boxes, 4): x0, y0, x1, y1 in pixels from 0, the far edge exclusive",
     }
     output = "float32 (batch, boxes, height, width): a box's mask is where its score is above 0"
 
@@ -115,11 +115,18 @@ class PortableInstance(Portable):
         }
 
     def forward(self, images: Tensor, boxes: Tensor) -> Tensor:
-        height, width = images.shape[1:3]
+        (height, width), count = images.shape[1:3], boxes.shape[1]
+        # ONNX Runtime ends the process on an empty batch, so an image with no box gets one that is dropped again.
+        spare = _whole(images).expand(boxes.shape[0], 1, 4)
+        filled = torch.full((), count, dtype=torch.int64).clamp(min=1).item()
+        torch._check(filled >= 1)
+        boxes = torch.cat([boxes, spare], 1).index_select(1, torch.arange(filled))
         crops, flat = crop(images, boxes, self.network.settings.image_size).flatten(0, 1), boxes.flatten(0, 1)
         scores = self.network.averaged(crops, self.settings.flip)[:, 0]
         pasted = paste(scores, flat, _whole(images).expand(flat.shape[0], 4), (height, width))
         x0, y0, x1, y1 = flat[..., None, None].unbind(1)
         y, x = torch.arange(height)[:, None] + 0.5, torch.arange(width) + 0.5
         inside = (y >= y0) & (y < y1) & (x >= x0) & (x < x1)
-        return torch.unflatten(torch.where(inside, pasted, _OUTSIDE), 0, boxes.shape[:2])
+        return torch.unflatten(torch.where(inside, pasted, _OUTSIDE), 0, boxes.shape[:2]).index_select(
+            1, torch.arange(count)
+        )

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from boxseg.core.files import PathLike
 from boxseg.core.masks import BoxMask
 from boxseg.core.records import Boxes, Pixels
+from boxseg.core.threads import map_idle
 from boxseg.core.windows import Window
 from boxseg.labelgen.quality import with_quality
 
@@ -51,6 +53,8 @@ class Generator(ABC):
 
     batch: int = 1
     """The number of boxes that it prefers to get a multiple of."""
+    forkable: bool = False
+    """Whether calls may come from forked processes too."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
@@ -80,4 +84,8 @@ class BoxwiseGenerator(Generator):
         """Its `quality` is filled in afterwards."""
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        return [[with_quality(self.mask(scene, window), scene.image) for window in scene.windows] for scene in scenes]
+        spread = map if self.forkable else map_idle  # what is worth a fork holds Python's lock
+        return [list(spread(partial(self._rated, scene), scene.windows)) for scene in scenes]
+
+    def _rated(self, scene: Scene, window: Window) -> BoxMask:
+        return with_quality(self.mask(scene, window), scene.image)

@@ -8,10 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import file_digest
 from boxseg.core.images import list_files, read_image, resize_image
 from boxseg.labelgen.base import Options, Scene
-from boxseg.models.boundary_net import SHIPPED_WEIGHTS, BoundaryOutput, fitted, load_boundary_net
+from boxseg.models.boundary_net import SHIPPED_WEIGHTS, BoundaryOutput, fitted, shared_boundary_net
 from boxseg.models.model_file import FILE_NAME, model_path
 from boxseg.ops.devices import fast_precision, resolve_device, turn_on
 
@@ -25,8 +24,8 @@ class Boundaries:
             raise BoxsegError(f"{given}: holds neither a boundary network nor boundary maps")
         weights = model_path(SHIPPED_WEIGHTS if self.folder else given)
         self.device = resolve_device(options.device)
-        self.network = load_boundary_net(weights, self.device)
-        self.fingerprint = file_digest(weights) + ("+maps" if self.folder else "")
+        self.network, fingerprint = shared_boundary_net(weights, self.device)
+        self.fingerprint = fingerprint + ("+maps" if self.folder else "")
 
     @cached_property
     def _maps(self) -> dict[str, Path]:

@@ -8,5 +8,7 @@ from boxseg.labelgen.base import BoxwiseGenerator, Scene
 
 
 class FilledBox(BoxwiseGenerator):
+    forkable = True
+
     def mask(self, scene: Scene, window: Window) -> BoxMask:
         return BoxMask(window, np.ones(window.shape, bool))

@@ -12,6 +12,8 @@ SHARE = 0.2  # of the area
 
 
 class InnerBox(BoxwiseGenerator):
+    forkable = True
+
     def mask(self, scene: Scene, window: Window) -> BoxMask:
         inner = np.zeros(window.shape, bool)
         height, width = (max(1, round(side * SHARE**0.5)) for side in window.shape)

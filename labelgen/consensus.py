@@ -25,6 +25,7 @@ class Consensus(Generator):
         self.first, self.second = members.values()
         super().__init__(self.first.options)
         self.batch = max(self.first.batch, self.second.batch)
+        self.forkable = self.first.forkable and self.second.forkable
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
         return [list(map(agree, *pair)) for pair in zip(self.first(scenes), self.second(scenes), strict=True)]

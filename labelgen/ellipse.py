@@ -14,6 +14,8 @@ def inscribed_ellipse(shape: tuple[int, int]) -> Mask:
 
 
 class Ellipse(BoxwiseGenerator):
+    forkable = True
+
     def mask(self, scene: Scene, window: Window) -> BoxMask:
         return BoxMask(window, inscribed_ellipse(window.shape))
 

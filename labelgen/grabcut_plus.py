@@ -1,8 +1,8 @@
 """`grabcut+`: GrabCut with a learnt boundary term (Khoreva et al., section 3.2.1)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from boxseg.core.masks import BoxMask
 from boxseg.core.records import Pixels
+from boxseg.core.threads import map_idle
 from boxseg.core.windows import Window
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.boundaries import Boundaries
@@ -46,16 +47,18 @@ class GrabCutPlus(Generator):
         return self.boundaries.files(name)
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        masks = self._masks([(scene, window) for scene in scenes for window in scene.windows])
+        boxes = [(scene, window) for scene in scenes for window in scene.windows]
+        batches = [boxes[start : start + self.batch] for start in range(0, len(boxes), self.batch)]
+        masks = chain.from_iterable(list(map_idle(self._masks, batches)))
         return [list(islice(masks, len(scene.boxes))) for scene in scenes]
 
-    def _masks(self, boxes: list[tuple[Scene, Window]]) -> Iterator[BoxMask]:
-        for start in range(0, len(boxes), self.batch):
-            batch = boxes[start : start + self.batch]
-            layers = cut_out(batch, self.boundaries, self.margin)  # before this thread's turn on a GPU
-            levels = self.batches.map(self._levels, list(zip((w.shape for _, w in batch), *layers, strict=True)))
-            for (scene, window), (level, quality) in zip(batch, levels, strict=True):
-                yield self.finish(level, scene.image, window, quality)
+    def _masks(self, batch: list[tuple[Scene, Window]]) -> list[BoxMask]:
+        layers = cut_out(batch, self.boundaries, self.margin)  # before this thread's turn on a GPU
+        levels = self.batches.map(self._levels, list(zip((w.shape for _, w in batch), *layers, strict=True)))
+        return [
+            self.finish(level, scene.image, window, quality)
+            for (scene, window), (level, quality) in zip(batch, levels, strict=True)
+        ]
 
     def _levels(self, boxes: Sequence[Any], size: int) -> list[tuple[NDArray[np.uint8], float]]:
         """Each box is its shape, then its layers."""

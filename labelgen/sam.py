@@ -1,6 +1,7 @@
 """`sam`: Segment Anything (Kirillov et al., 2023) or SAM 2 (Ravi et al., 2024), prompted with the boxes."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from typing import Any
 
 import cv2
@@ -22,15 +23,25 @@ from boxseg.models.pretrained import folder_fingerprint, model_folder, transform
 from boxseg.ops.devices import Batches, fast_precision, resolve_device, turn_on
 
 DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
+_SIZE, _SHORT_SIZE = 896, 672
+"""Multiples of 224, so that attention windows of 14 cells need no padding: half the work of 1024², and as good."""
+_OBLONG = 1.15  # the ratio of an image's sides from which the shorter one gets `_SHORT_SIZE`
+_LEVEL = -0.5  # of the logits; at that size, the outlines lie a little inside the object
 
 
 def _sam2_config(saved: dict[str, Any]) -> Any:
-    """At 896 pixels, attention windows of 14 cells need no padding: a third less work, and masks as good."""
     config: Any = transformers.Sam2Config(**{key: saved[key] for key in saved if key.endswith("_config")})
     if config.vision_config.backbone_config.window_size_per_stage[2] == 14:
-        config.prompt_encoder_config.image_size = 896
-        config.vision_config.backbone_feature_sizes = [[896 // stride] * 2 for stride in (4, 8, 16)]
+        config.prompt_encoder_config.image_size = _SIZE
     return config
+
+
+def _sam2_for(model: Any, shape: tuple[int, int]) -> Any:
+    """A twin with the same weights, for images of another shape."""
+    twin = deepcopy(model, {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())})
+    twin.backbone_feature_sizes = [[side // stride for side in shape] for stride in (4, 8, 16)]
+    twin.prompt_encoder.image_embedding_size = tuple(twin.backbone_feature_sizes[-1])
+    return twin
 
 
 class Sam(Generator):
@@ -49,10 +60,17 @@ class Sam(Generator):
             model = transformers_model(transformers.SamModel, self.name)
         self.model, self.normalise = model.to(self.device).eval(), Normalise().to(self.device)
         self.size = model.config.prompt_encoder_config.image_size
+        shapes = (
+            [(_SIZE, _SIZE), (_SHORT_SIZE, _SIZE), (_SIZE, _SHORT_SIZE)]
+            if self.stretches and self.size == _SIZE
+            else []
+        )
+        self.twins = {shape: _sam2_for(self.model, shape) for shape in shapes}
+        self.level = _LEVEL if self.twins else 0.0
         self.batches = Batches(self.device, cpu=1, gpu=8)  # boxes in one pass of the decoder
 
     def settings(self) -> dict[str, Any]:
-        return {"model": self.name, "size": self.size}
+        return {"model": self.name, "size": self.size, "shapes": list(self.twins), "level": self.level}
 
     def weights(self) -> str:
         return folder_fingerprint(self.folder)
@@ -62,25 +80,25 @@ class Sam(Generator):
 
     def _masks(self, scene: Scene) -> Iterator[BoxMask]:
         original = np.array(scene.image.shape[:2])
-        height, width = np.maximum(
-            1, np.rint(original * self.size / (original if self.stretches else original.max()))
-        ).astype(int)
-        zoom = (height, width) / original
+        extent = original if self.stretches else original.max()
+        canvas = np.where(bool(self.twins) & (_OBLONG * original < original.max()), _SHORT_SIZE, self.size)
+        height, width = np.maximum(1, np.rint(original * canvas / extent)).astype(int).tolist()
+        model, share = self.twins.get((height, width), self.model), (height, width) / (original * canvas)
         image = torch.tensor(resize_image(scene.image, (height, width)), device=self.device)
         with turn_on(self.device), fast_precision(self.device):
-            pixels = F.pad(self.normalise(image[None]), (0, self.size - width, 0, self.size - height))
-            encoding = self.model.get_image_embeddings(pixels)
+            pixels = F.pad(self.normalise(image[None]), (0, canvas[1] - width, 0, canvas[0] - height))
+            encoding = model.get_image_embeddings(pixels)
 
         def decode(prompts: Sequence[Any], size: int) -> list[tuple[NDArray[np.float32], float]]:
             boxes = torch.tensor(np.resize(prompts, (1, size, 4)), dtype=torch.float32, device=self.device)
             with fast_precision(self.device):
-                output = self.model(image_embeddings=encoding, input_boxes=boxes, multimask_output=False)
+                output = model(image_embeddings=encoding, input_boxes=boxes, multimask_output=False)
             logits, qualities = output.pred_masks[0, :, 0].float().cpu().numpy(), output.iou_scores[0, :, 0].tolist()
             return list(zip(logits, qualities, strict=True))[: len(prompts)]
 
-        answers = self.batches.map(decode, list(scene.boxes * np.tile(zoom[::-1], 2)))
+        answers = self.batches.map(decode, list(scene.boxes * np.tile(share[::-1] * self.size, 2)))
         for window, (coarse, quality) in zip(scene.windows, answers, strict=True):
-            foreground = _sample(coarse, window, zoom * len(coarse) / self.size) > 0
+            foreground = _sample(coarse, window, share * coarse.shape) > self.level
             yield or_ellipse(BoxMask(window, foreground, quality=min(max(quality, 0.0), 1.0)))
 
 

@@ -1,5 +1,6 @@
 """A light boundary network in the manner of HED (Xie and Tu, 2015)."""
 
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from boxseg.core.errors import BoxsegError
+from boxseg.core.files import file_digest
 from boxseg.models.mobilenet import WIDTHS, ConvNorm, MobileNetTrunk
 from boxseg.models.model_file import load_model
 from boxseg.models.preprocessing import Normalise, resize
@@ -80,3 +82,14 @@ def load_boundary_net(path: Path, device: torch.device) -> BoundaryNet:
             module.fuse()
     network.requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network
+
+
+def shared_boundary_net(path: Path, device: torch.device) -> tuple[BoundaryNet, str]:
+    """The network and its file's fingerprint. Callers share one object, so none may change it."""
+    fingerprint = file_digest(path)
+    return _shared(path, device, fingerprint), fingerprint
+
+
+@lru_cache(maxsize=2)
+def _shared(path: Path, device: torch.device, _: str) -> BoundaryNet:
+    return load_boundary_net(path, device)

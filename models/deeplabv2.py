@@ -16,10 +16,8 @@ class DeepLabV2(Body):
     def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None) -> None:
         super().__init__(settings, classes)
         source = TimmEncoder.of(settings, blueprint)
-        self.blueprint, encoder = (
-            source.architecture,
-            source.create(features_only=True, output_stride=8, out_indices=[-1]),
-        )
+        self.blueprint = source.architecture
+        encoder = source.create(features_only=True, output_stride=8, out_indices=[-1])
         self.encoder, (width,) = encoder, encoder.feature_info.channels()
         self.head = nn.ModuleList(nn.Conv2d(width, classes, 3, padding=r, dilation=r) for r in settings.rates)
 

@@ -49,11 +49,8 @@ class Vgg:
         width, dropout = self.settings.width, self.settings.dropout
         fc6, fc7 = nn.Conv2d(512, width, 3, padding=rate, dilation=rate), nn.Conv2d(width, width, 1)
         if self.loaded:
-            kept, first, second = (
-                torch.arange(width) * (4096 // width),
-                self._vgg.pre_logits.fc1,
-                self._vgg.pre_logits.fc2,
-            )
+            kept = torch.arange(width) * (4096 // width)
+            first, second = self._vgg.pre_logits.fc1, self._vgg.pre_logits.fc2
             fc6.load_state_dict({"weight": first.weight[kept, :, ::3, ::3], "bias": first.bias[kept]})
             fc7.load_state_dict({"weight": second.weight[kept][:, kept], "bias": second.bias[kept]})
         else:

@@ -61,6 +61,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--to": {"choices": ["coco", "yolo", "voc"], "required": True},
     "--polygons": {"action": "store_true", "help": "for coco: polygons instead of run-length codes"},
+    "--leave-out": {"metavar": "FILE", "help": "the images to skip, one on each line, as the report saves them"},
     "--pictures": {"metavar": "N", "type": int, "help": "the most pictures on the page (default: 6000)"},
     "--plain": {"action": "store_true", "help": "the paper's method without boxseg's added terms"},
     "--config": {"metavar": "NAME_OR_FILE", "help": "the recipe, such as default or quick"},
@@ -144,7 +145,7 @@ COMMANDS = {
     "export": ("write a model that needs no training code", "MODEL --out --format"),
     "evaluate": ("score a label folder against true masks", f"DIR DATA --known --json {_SELECT}"),
     "report": ("write an HTML page for a label folder or a run", "DIR --out?? --pictures --images"),
-    "convert": ("write a label folder as a data set for other tools", "DIR --to --out --polygons --images"),
+    "convert": ("write a label folder as a data set for other tools", "DIR --to --out --polygons --leave-out --images"),
     "download": (
         "cache the weights that a recipe, a method or a detector needs",
         "--config --method --model --detector",

@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import gc
 import io
 import json
 import logging
@@ -89,7 +90,10 @@ def _keep_freed_memory() -> None:
 
 def run() -> NoReturn:
     _keep_freed_memory()
+    gc.set_threshold(50_000)  # imports and annotations make millions of objects that all stay
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    gc.freeze()  # or the interpreter would go through them all again as it ends
+    sys.exit(status)

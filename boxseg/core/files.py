@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import re
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -129,30 +128,43 @@ def require_version(path: Path, record: Any, newest: int, what: str) -> dict[str
 
 def digest(*parts: Any) -> str:
     """A fingerprint of values that JSON can hold."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    return content_digest(json.dumps(parts, sort_keys=True).encode())
+
+
+def content_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def relative_name(path: Path, root: Path) -> str:
+    """The way from `root` to `path`, with forward slashes."""
+    name = str(path).removeprefix(f"{root}{os.sep}")
+    return (name if name != str(path) and ".." not in name else os.path.relpath(path, root)).replace(os.sep, "/")
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a temporary path that replaces `path` once the block has succeeded."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+    temporary, done = path.with_name(f".{os.urandom(16).hex()}.partial"), False
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not os.path.isdir(os.path.dirname(path)):  # noqa: PTH112, PTH120 - Path's are five times slower
+            path.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
-        temporary.replace(path)
+        os.replace(temporary, path)  # noqa: PTH105
+        done = True
     except OSError as error:
         advice = (
             "; free some space, and the same command goes on" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         )
         raise BoxsegError(f"{path}: cannot be written: {error.strerror or error}{advice}") from error
     finally:
-        with suppress(OSError):
-            temporary.unlink()
+        if not done:
+            with suppress(OSError):
+                temporary.unlink()
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -88,6 +88,16 @@ def read_image(path: Path, upright: bool = True) -> Pixels:
         return np.asarray(image if image.mode == "RGB" else image.convert("RGBA").convert("RGB"))
 
 
+def verify_image(path: Path) -> None:
+    """Raises what `read_image` would. A JPEG's data is all read at an eighth of the size too, and much faster."""
+    with open_image(path) as image:
+        if image.format == "JPEG":
+            image.draft(None, (1, 1))
+            image.load()
+            return
+    read_image(path)
+
+
 def is_deep_colour(image: ImageFile.ImageFile) -> bool:
     """Whether an image that has not been decoded yet holds 16 bits for each colour."""
     return image.mode in ("RGB", "RGBA") and ";16" in str(image.tile)

@@ -3,7 +3,7 @@
 import filecmp
 from collections import defaultdict
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from boxseg.core.files import digest, file_digest, read_json, require_version
 from boxseg.core.images import read_shapes
 from boxseg.core.masks import BoxMask, ClassImage, read_class_image
 from boxseg.core.partition import Segments, read_segments
+from boxseg.core.processes import map_cores
 from boxseg.core.records import Box, ClassMap, Id, Sample
 from boxseg.core.run_lengths import decode_runs
 from boxseg.core.windows import Window
@@ -21,11 +22,11 @@ FORMAT_VERSION = 1
 
 
 def semantic_path(folder: Path, name: str) -> Path:
-    return folder / "semantic" / f"{name}.png"
+    return folder / f"semantic/{name}.png"
 
 
 def part_path(folder: Path, name: str) -> Path:
-    return folder / ".parts" / f"{digest(name)}.json"
+    return folder / f".parts/{digest(name)}.json"
 
 
 def panoptic_path(folder: Path, name: str) -> Path:
@@ -56,7 +57,7 @@ class LabelFolder:
             self.classes = ClassMap(tuple(self.manifest["classes"]), tuple(self.manifest["class_ids"]))
             self.image_root = images or Path(self.manifest["image_root"])
             self.samples = self._samples(coco)
-        except (KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise BoxsegError(f"{path}: its manifest.json or instances.json is damaged: {error!r}") from error
 
     def _samples(self, coco: dict[str, Any]) -> dict[str, Sample]:
@@ -82,7 +83,7 @@ class LabelFolder:
         samples = {}
         for image in coco["images"]:
             name = image["name"]
-            if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+            if name.startswith("/") or ".." in name.split("/"):
                 raise ValueError(f"the image name {name} leads out of the folder")
             samples[name] = Sample(
                 name,
@@ -106,8 +107,9 @@ class LabelFolder:
                 f"{self.path}: {len(missing)} of its images are gone, such as {missing[0]}; "
                 "--images DIR says where they are now"
             )
-        for sample in self.samples.values():
-            if read_shapes(sample.path)[0 if sample.upright else 1] != sample.shape:
+        samples = list(self.samples.values())
+        for sample, shapes in zip(samples, map_cores(read_shapes, [sample.path for sample in samples]), strict=True):
+            if shapes[0 if sample.upright else 1] != sample.shape:
                 raise BoxsegError(f"{sample.path}: no longer has the size of its mask in {self.path}")
 
     @cached_property
@@ -120,17 +122,18 @@ class LabelFolder:
     def find(self, sample: Sample) -> Sample | None:
         """Our record of a data set's image: the same file or a copy; or, if that cannot be told, the same name."""
         named = self.samples.get(sample.name)
-        namesakes = [named] if named and named.path == sample.path else self._by_stem.get(sample.path.stem, [])
-        comparable = [other for other in namesakes if other.path.suffix == sample.path.suffix and other.path.is_file()]
-        comparable.sort(key=lambda other: other.name != sample.name)
-        found = next(
-            (o for o in comparable if o.path.samefile(sample.path) or filecmp.cmp(o.path, sample.path, False)), None
-        )
-        if not found and named not in comparable:
-            found = named
+        found = named if named and named.path == sample.path else self._copy_of(sample, named)
         if found and found.shape != sample.shape:
             raise BoxsegError(f"{self.path}: its mask of {sample.name} has another size than {sample.path}")
         return found
+
+    def _copy_of(self, sample: Sample, named: Sample | None) -> Sample | None:
+        namesakes = self._by_stem.get(sample.path.stem, [])
+        comparable = [other for other in namesakes if other.path.suffix == sample.path.suffix and other.path.is_file()]
+        for other in sorted(comparable, key=lambda other: other.name != sample.name):
+            if other.path.samefile(sample.path) or filecmp.cmp(other.path, sample.path, False):
+                return other
+        return None if named in comparable else named
 
     def correction(self, sample: Sample) -> str | None:
         """The fingerprint of an image's class map, if a person has changed it. A changed image is an error."""
@@ -148,6 +151,11 @@ class LabelFolder:
     @property
     def is_panoptic(self) -> bool:
         return bool(self.manifest["method"] == "panoptic")
+
+    @property
+    def is_for_instances(self) -> bool:
+        """False for a semantic model's folder, unlike one in which a detector found nothing."""
+        return bool(self.manifest["method"] != "predict" or "crf" not in self.manifest["settings"])
 
     @cached_property
     def _known_segments(self) -> dict[Id, dict[int, tuple[int, float]]]:

@@ -1,6 +1,7 @@
 """Masks of single objects, and class maps made from them."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import atomic
+from boxseg.core.files import write_bytes
 from boxseg.core.images import open_image
-from boxseg.core.records import Boxes, ClassMap, Sample
+from boxseg.core.records import Box, Boxes, ClassMap, Sample
 from boxseg.core.windows import Mask, Window
 
 ClassImage = NDArray[Any]
@@ -57,6 +58,11 @@ def box_ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     return np.asarray(shared / np.maximum(areas - shared, 1e-12))
 
 
+def back_to_front(objects: Iterable[tuple[Box, BoxMask]]) -> list[tuple[Box, BoxMask]]:
+    """The order of painting: the smaller box is in front."""
+    return sorted(objects, key=lambda pair: -pair[0].area)
+
+
 def compose(sample: Sample, masks: Sequence[BoxMask], classes: ClassMap) -> ClassImage:
     """The class map of an image's objects. The smaller box is in front, and foreground wins over ignore."""
     semantic = np.zeros(sample.shape, classes.dtype)
@@ -66,7 +72,7 @@ def compose(sample: Sample, masks: Sequence[BoxMask], classes: ClassMap) -> Clas
     for mask in masks:
         if mask.unsure is not None:
             semantic[mask.window.slices][mask.unsure] = classes.ignore_index
-    for box, mask in sorted(zip(sample.objects, masks, strict=True), key=lambda pair: -pair[0].area):
+    for box, mask in back_to_front(zip(sample.objects, masks, strict=True)):
         mask.paint(semantic, box.label)
     return semantic
 
@@ -80,12 +86,17 @@ def _voc_palette() -> Any:
 PALETTE: NDArray[np.uint8] = _voc_palette()
 
 
-def write_class_image(path: Path, semantic: ClassImage) -> None:
+def class_image_bytes(semantic: ClassImage) -> bytes:
+    """A PNG file."""
     image = Image.fromarray(semantic)
     if semantic.dtype == np.uint8:
         image.putpalette(PALETTE.tobytes())
-    with atomic(path) as temporary:
-        image.save(temporary, "PNG", compress_level=1)
+    image.save(buffer := io.BytesIO(), "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def write_class_image(path: Path, semantic: ClassImage) -> None:
+    write_bytes(path, class_image_bytes(semantic))
 
 
 def read_indices(path: Path, shape: tuple[int, int]) -> NDArray[Any]:
@@ -101,7 +112,6 @@ def read_indices(path: Path, shape: tuple[int, int]) -> NDArray[Any]:
 
 def read_class_image(path: Path, shape: tuple[int, int], classes: ClassMap) -> ClassImage:
     indices = read_indices(path, shape)
-    stray = (indices >= len(classes)) & (indices != classes.ignore_index)
-    if stray.any():
+    if indices.max() >= len(classes) and (stray := (indices >= len(classes)) & (indices != classes.ignore_index)).any():
         raise BoxsegError(f"{path}: has index {indices[stray][0]}, but the classes end at {len(classes) - 1}")
     return indices.astype(classes.dtype, copy=False)

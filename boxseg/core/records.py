@@ -79,7 +79,7 @@ class ClassMap:
 
     @property
     def ignore_index(self) -> int:
-        return int(np.iinfo(self.dtype).max)
+        return 255 if self.dtype is np.uint8 else 65535
 
     @property
     def titles(self) -> tuple[str, ...]:

@@ -1,17 +1,21 @@
 """Scores of ranked instance masks: mAP^r (Hariharan et al., 2014), ABO (Pont-Tuset and Van Gool, 2015), COCO's AP."""
 
-import io
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import redirect_stdout
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as coco_mask
 
 from boxseg.core.run_lengths import Rle
+
+_REGION_THRESHOLDS = (0.5, 0.75)
+_COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10).tolist()
+_COCO_RECALLS = np.linspace(0, 1, 101)
+_COCO_MOST = 100  # masks of one class in an image
+_HIT, _MISS, _EXCUSED = 1, 0, 2
 
 
 class TrueObject(NamedTuple):
@@ -27,82 +31,123 @@ class Found(NamedTuple):
     score: float
 
 
-@dataclass(frozen=True)
-class ImageObjects:
-    true: Sequence[TrueObject]
-    found: Sequence[Found]
-    void: Rle | None = None
+class Matches(NamedTuple):
+    """What an image adds to the scores."""
 
-    def overlaps(self) -> NDArray[np.float64]:
-        """(found, true) IoUs without void pixels. For a crowd, the share of the mask that lies on it."""
-        if not self.true or not self.found:
-            return np.zeros((len(self.found), len(self.true)))
-        masks, true = [each.mask for each in self.found], [each.mask for each in self.true]
-        areas = np.array([coco_mask.area(mask) for mask in masks], float)[:, None]
-        shared = coco_mask.iou(masks, true, [1] * len(true)) * areas
-        if self.void:
-            areas = areas * (1 - coco_mask.iou(masks, [self.void], [1]))
-        others = np.array([coco_mask.area(mask) for mask in true], float) - shared
-        return np.asarray(shared / np.maximum(areas + np.where([t.crowd for t in self.true], 0, others), 1e-9))
+    found: list[tuple[int, float, bytes]]
+    """Each mask's class, its score, and its outcome at mAP^r's thresholds and then at COCO's."""
+    best: list[tuple[int, float]]
+    """The class and the best overlap of each object that counts: crowds and difficult ones do not."""
 
 
-def average_precision(hits: Sequence[tuple[float, bool]], positives: int) -> float:
-    """VOC's (from 2010) area under the envelope of precision and recall, from each mask's score and whether it hit."""
-    ranked = np.array([hit for _, hit in sorted(hits, key=lambda pair: -pair[0])], bool)
-    precision = ranked.cumsum() / np.arange(1, len(ranked) + 1)
-    return float(np.maximum.accumulate(precision[::-1])[::-1][ranked].sum() / positives)
+class Comparison:
+    """The pixels that an image's masks share with its true objects, counted on their run-length codes."""
+
+    def __init__(self, true: Sequence[TrueObject], found: Sequence[Found], void: Rle | None = None) -> None:
+        self.true, self.found = true, found
+        self.sizes, self.areas = ([int(coco_mask.area(each.mask)) for each in side] for side in (true, found))
+        self.shared: list[dict[int, int]] = [{} for _ in found]
+        """For each mask, by the index of the object."""
+        others = [each.mask for each in true] + ([void] if void else [])
+        if found and others:
+            shares = coco_mask.iou([each.mask for each in found], others, [1] * len(others))
+            for mask, other in zip(*(axis.tolist() for axis in shares.nonzero()), strict=True):
+                self.shared[mask][other] = round(shares.item(mask, other) * self.areas[mask])
+        self.scored = [area - row.pop(len(true), 0) for area, row in zip(self.areas, self.shared, strict=True)]
+        """Each mask's pixels that are not void."""
+
+    def overlap(self, mask: int, other: int, area: int, whole: bool = True) -> float:
+        """The IoU of a mask of that `area`; unless `whole`, the share of it that lies on the object."""
+        shared = self.shared[mask].get(other, 0)
+        return shared / max(1, area + whole * (self.sizes[other] - shared))
+
+    def matches(self) -> Matches:
+        counted = [not (each.crowd or each.difficult) for each in self.true]
+        best = {k: 0.0 for k, counts in enumerate(counted) if counts}
+        taken: dict[tuple[str, float], set[int]] = defaultdict(set)
+        seen, rows = Counter[int](), []
+        for mask, found in sorted(enumerate(self.found), key=lambda pair: -pair[1].score):
+            near = [k for k in self.shared[mask] if self.true[k].label == found.label]
+            ious = {k: self.overlap(mask, k, self.scored[mask], not self.true[k].crowd) for k in near}
+            best |= {k: max(best[k], ious[k]) for k in near if counted[k]}
+            outcomes = list(self._region_outcomes(ious, taken))
+            seen[found.label] += 1
+            if seen[found.label] <= _COCO_MOST:
+                outcomes += _coco_outcomes(
+                    {k: self.overlap(mask, k, self.areas[mask], counted[k]) for k in near}, counted, taken
+                )
+            else:
+                outcomes += [_EXCUSED] * len(_COCO_THRESHOLDS)
+            rows.append((found.label, found.score, bytes(outcomes)))
+        return Matches(rows, [(self.true[k].label, overlap) for k, overlap in best.items()])
+
+    def _region_outcomes(self, ious: dict[int, float], taken: dict[tuple[str, float], set[int]]) -> Iterator[int]:
+        """VOC's rule: a mask stands or falls with the object that it overlaps most."""
+        match = max((k for k in ious if not self.true[k].crowd), key=ious.__getitem__, default=None)
+        on_crowd = max((iou for k, iou in ious.items() if self.true[k].crowd), default=0)
+        for threshold in _REGION_THRESHOLDS:
+            if match is None or ious[match] < threshold:
+                yield _EXCUSED if on_crowd >= threshold else _MISS
+            else:
+                yield _EXCUSED if self.true[match].difficult else _MISS if match in taken["region", threshold] else _HIT
+                taken["region", threshold].add(match)
 
 
-def region_scores(images: Sequence[ImageObjects], thresholds: Sequence[float]) -> tuple[list[float], float]:
-    """mAP^r at each threshold, and the average best overlap. Both are means over classes, without difficult objects."""
-    best: dict[int, list[float]] = defaultdict(list)
-    hits: dict[tuple[float, int], list[tuple[float, bool]]] = defaultdict(list)
-    for image in images:
-        same = np.equal.outer([each.label for each in image.found], [each.label for each in image.true])
-        overlaps = image.overlaps() * same
-        counted, crowd = (
-            np.array([not (t.difficult or t.crowd) for t in image.true], bool),
-            np.array([t.crowd for t in image.true], bool),
-        )
-        for k in np.flatnonzero(counted).tolist():
-            best[image.true[k].label].append(overlaps[:, k].max(initial=0))
-        for threshold in thresholds:
-            taken = set()
-            for found, row in sorted(zip(image.found, overlaps, strict=True), key=lambda pair: -pair[0].score):
-                match = int((row * ~crowd).argmax()) if (row * ~crowd).max(initial=0) >= threshold else None
-                if counted[match] if match is not None else (row * crowd).max(initial=0) < threshold:
-                    hits[threshold, found.label].append((found.score, match is not None and match not in taken))
-                    taken.add(match)
-    if not best:
-        return [np.nan] * len(thresholds), np.nan
-    precisions = [[average_precision(hits[t, label], len(best[label])) for label in best] for t in thresholds]
-    return np.mean(precisions, 1).tolist(), float(np.mean([np.mean(values) for values in best.values()]))
+def _coco_outcomes(
+    ious: dict[int, float], counted: list[bool], taken: dict[tuple[str, float], set[int]]
+) -> Iterator[int]:
+    """COCO's rule: a mask takes the best object that is still free. A difficult one excuses it, as a crowd does."""
+    ranked = sorted(((iou, k) for k, iou in ious.items() if counted[k]), reverse=True)
+    excuse = max((iou for k, iou in ious.items() if not counted[k]), default=0)
+    for threshold in _COCO_THRESHOLDS:
+        for iou, match in ranked:
+            if iou >= threshold and match not in taken["coco", threshold]:
+                taken["coco", threshold].add(match)
+                yield _HIT
+                break
+        else:
+            yield _EXCUSED if excuse >= threshold else _MISS
 
 
-def coco_ap(images: Sequence[ImageObjects]) -> float:
-    """pycocotools' mask AP over IoUs of 0.5 to 0.95. A difficult object is ignored, as a crowd is."""
-    from pycocotools.coco import COCO
-    from pycocotools.cocoeval import COCOeval
+@dataclass
+class Ranking:
+    """The matches of all images, by class. Its scores are means over the classes that have an object, or else NaN."""
 
-    true: list[Any] = [
-        (k, t, {"iscrowd": int(t.crowd or t.difficult)}) for k, image in enumerate(images) for t in image.true
-    ]
-    found: list[Any] = [(k, f, {"score": f.score, "iscrowd": 0}) for k, image in enumerate(images) for f in image.found]
-    sets = COCO(), COCO()
-    with redirect_stdout(io.StringIO()):
-        for coco, rows in zip(sets, (true, found), strict=True):
-            coco.dataset = {
-                "images": [{"id": k, "height": 0, "width": 0} for k in range(len(images))],
-                "categories": [{"id": label} for label in {each.label for _, each, _ in true}],
-                "annotations": [
-                    {"id": id, "image_id": k, "category_id": each.label, "segmentation": each.mask, "area": 1, **more}
-                    for id, (k, each, more) in enumerate(rows, 1)
-                ],
-            }
-            coco.createIndex()
-        evaluation = COCOeval(*sets, "segm")
-        evaluation.params.areaRng, evaluation.params.maxDets = evaluation.params.areaRng[:1], [100]
-        evaluation.evaluate()
-        evaluation.accumulate()
-    precision = evaluation.eval["precision"]
-    return float(precision[precision > -1].mean()) if (precision > -1).any() else np.nan
+    found: dict[int, list[tuple[float, bytes]]] = field(default_factory=lambda: defaultdict(list))
+    best: dict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, image: Matches) -> None:
+        for label, score, outcomes in image.found:
+            self.found[label].append((score, outcomes))
+        for label, overlap in image.best:
+            self.best[label].append(overlap)
+
+    def _over_classes(self, columns: range, area: Callable[[NDArray[np.float64], int], float]) -> float:
+        """`area` gets the envelope of precision at each hit, and the number of objects."""
+        areas = []
+        for label, objects in self.best.items():
+            ranked = b"".join(outcomes for _, outcomes in sorted(self.found[label], key=lambda row: -row[0]))
+            table = np.frombuffer(ranked, np.uint8).reshape(-1, len(_REGION_THRESHOLDS) + len(_COCO_THRESHOLDS))
+            for outcomes in table.T[columns]:
+                ranks = np.flatnonzero(outcomes[outcomes != _EXCUSED]) + 1
+                precision = np.arange(1, len(ranks) + 1) / ranks
+                areas.append(area(np.maximum.accumulate(precision[::-1])[::-1], len(objects)))
+        return float(np.mean(areas)) if areas else np.nan
+
+    def region_ap(self, threshold: float) -> float:
+        """mAP^r at 0.5 or 0.75: VOC's (from 2010) area under the envelope of precision and recall."""
+        column = _REGION_THRESHOLDS.index(threshold)
+        return self._over_classes(range(column, column + 1), lambda precision, objects: precision.sum() / objects)
+
+    def coco_ap(self) -> float:
+        """Over IoUs of 0.5 to 0.95 and 101 levels of recall, as pycocotools has it."""
+
+        def area(precision: NDArray[np.float64], objects: int) -> float:
+            reached = np.searchsorted(np.arange(1, len(precision) + 1) / objects, _COCO_RECALLS)
+            return float(precision[reached[reached < len(precision)]].sum() / len(_COCO_RECALLS))
+
+        first = len(_REGION_THRESHOLDS)
+        return self._over_classes(range(first, first + len(_COCO_THRESHOLDS)), area)
+
+    def average_best_overlap(self) -> float:
+        return float(np.mean([np.mean(overlaps) for overlaps in self.best.values()])) if self.best else np.nan

@@ -35,7 +35,7 @@ def score_object(mask: BoxMask, true: BoxMask, void: Mask | None) -> ObjectScore
 
 def match_boxes(true: Boxes, labelled: Boxes) -> dict[int, int]:
     """Which labelled box is which true one. Ids cannot say: they depend on the format and the split."""
-    if true.shape == labelled.shape and np.allclose(true, labelled, atol=0.01):
+    if true.shape == labelled.shape and (abs(true - labelled) <= 0.01).all():
         return {index: index for index in range(len(true))}
     from scipy.optimize import linear_sum_assignment
 

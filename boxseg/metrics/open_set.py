@@ -63,10 +63,8 @@ class Tally:
         sizes, areas = shared.sum(1), shared.sum(0)
         ious = shared / np.maximum(sizes[:, None] + areas - shared[void].sum(0) - shared, 1)
         for label in set(image.true.tolist() + image.predicted.tolist()) - {VOID}:
-            rows, columns = (
-                np.flatnonzero((image.true == label) & ~image.crowd),
-                np.flatnonzero(image.predicted == label),
-            )
+            rows = np.flatnonzero((image.true == label) & ~image.crowd)
+            columns = np.flatnonzero(image.predicted == label)
             pairs, counts = ious[np.ix_(rows, columns)], self.counts[label]
             matched_rows, matched_columns = linear_sum_assignment(pairs, maximize=True)
             matched, best = pairs[matched_rows, matched_columns], np.zeros(len(columns))

@@ -14,8 +14,9 @@ def class_counts(
     A true index outside `range(classes)` is void. A predicted one counts as a miss. `table` translates predicted ones.
     """
     predicted, true = predicted.ravel(), true.ravel()
-    starts = np.append(0, np.flatnonzero((predicted[1:] != predicted[:-1]) | (true[1:] != true[:-1])) + 1)
-    lengths, predicted, true = np.diff(starts, append=len(true)), predicted[starts], true[starts]  # runs, not pixels
+    (ends,) = ((predicted[1:] != predicted[:-1]) | (true[1:] != true[:-1])).nonzero()  # of runs, which are few
+    ends = np.concatenate(((-1,), ends, (len(true) - 1,)))
+    lengths, predicted, true = ends[1:] - ends[:-1], predicted[ends[1:]], true[ends[1:]]
     predicted = predicted if table is None else table[predicted]
     scored = (true >= 0) & (true < classes)
     choices = (

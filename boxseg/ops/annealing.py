@@ -100,7 +100,7 @@ class Outcome(NamedTuple):
 
 def anneal(jobs: Sequence[tuple[Landscape, Chains]], energy: EnergySettings, device: torch.device) -> list[Outcome]:
     """Algorithm 1 for all chains of all images, which must have as many chains and steps as each other."""
-    weights = Weights(*(float(getattr(energy, name)) for name in Weights._fields))
+    weights = Weights.of(energy)
     outcomes, on_gpu = {}, device.type == "cuda" and find_spec("triton")
     if small := [k for k, (scape, _) in enumerate(jobs) if on_gpu and len(scape.sums) <= _GPU_LEAVES]:
         from boxseg.ops import annealing_triton

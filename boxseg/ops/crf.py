@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -12,6 +13,9 @@ from boxseg.core.errors import BoxsegError
 from boxseg.core.recipe import CrfSettings
 from boxseg.ops.lattice import Lattice, build_lattice
 
+_LANES = 8  # classes in a vector
+_PRUNED_AFTER = (1, 2, 3)  # iterations, from 0
+_ALIVE = 0.3  # of the leader's belief
 Update = Callable[[Tensor, Tensor], Tensor]
 """From scores (N, C) and messages on the vertices (V, C) to the new beliefs, summed onto the vertices (V, C)."""
 
@@ -55,6 +59,16 @@ def _smoothness(deviation: float, batch: int, height: int, width: int, device: t
     return _normalised(build_lattice(_places(batch, height, width, device) / deviation))
 
 
+def _still_alive(beliefs: Tensor) -> Tensor:
+    """The classes that come near the leader in some vertex's (V, C) beliefs, filled up to whole vectors.
+
+    The others have lost everywhere, and would send next to no message from now on.
+    """
+    shares = (beliefs / beliefs.amax(1, keepdim=True).add_(1e-20)).amax(0)
+    count = int((shares > _ALIVE).sum().clamp(min=1))
+    return shares.argsort(descending=True, stable=True)[: count + -count % _LANES].sort().values
+
+
 @torch.inference_mode()
 def dense_crf(scores: Tensor, images: Tensor, settings: CrfSettings, portable: bool = False) -> Tensor:
     """Refined scores (B, C, H, W), whose softmax is the CRF's marginals. O(B·H·W·C) for each iteration.
@@ -81,27 +95,35 @@ def dense_crf(scores: Tensor, images: Tensor, settings: CrfSettings, portable: b
         from boxseg.ops.crf_numba import fused_update
 
         update = fused_update(vertices, weights)
-    unary = scores.new_full((batch, height, width, classes + -classes % 8), -1e30, dtype=torch.float32)  # whole vectors
+    unary = scores.new_full((batch, height, width, classes + -classes % _LANES), -1e30, dtype=torch.float32)
     unary[..., :classes] = scores.permute(0, 2, 3, 1)
     unary = unary.flatten(0, 2)
-    messages = unary.new_zeros(sum(counts), unary.shape[1])
-    for _ in range(settings.iterations):
-        first, second = update(unary, messages).split(counts)
+    messages, alive, own = (
+        unary.new_zeros(sum(counts), unary.shape[1]),
+        torch.arange(unary.shape[1], device=device),
+        unary,
+    )
+    for iteration in range(settings.iterations):
+        beliefs = update(own, messages)
+        if iteration in _PRUNED_AFTER and len(alive) > _LANES and len(kept := _still_alive(beliefs)) < len(alive):
+            beliefs, alive, own = beliefs.index_select(1, kept), alive[kept], own.index_select(1, kept)
+        first, second = beliefs.split(counts)
         messages = torch.cat(
-            [
-                appearance.blur(first * settings.bilateral_weight),
-                smoothness.blur(second * settings.gaussian_weight),
-            ]
+            [appearance.blur(first, settings.bilateral_weight), smoothness.blur(second, settings.gaussian_weight)]
         )
-    refined = _gather(vertices, weights, messages).add_(unary)
+    refined = unary.index_add_(1, alive, _gather(vertices, weights, messages))
     return refined.view(batch, height, width, -1)[..., :classes].permute(0, 3, 1, 2)
 
 
+def require_backend(settings: CrfSettings) -> None:
+    if settings.backend == "pydensecrf" and not find_spec("pydensecrf"):
+        raise BoxsegError("crf.backend pydensecrf needs the extra boxseg[pydensecrf]")
+
+
 def _pydensecrf(scores: Tensor, image: Tensor, settings: CrfSettings) -> Tensor:
-    try:
-        from pydensecrf.densecrf import DenseCRF2D
-    except ImportError as error:
-        raise BoxsegError("crf.backend pydensecrf needs the extra boxseg[pydensecrf]") from error
+    require_backend(settings)
+    from pydensecrf.densecrf import DenseCRF2D
+
     classes, height, width = scores.shape
     crf = DenseCRF2D(width, height, classes)
     crf.setUnaryEnergy(np.ascontiguousarray(-scores.float().log_softmax(0).flatten(1).cpu().numpy()))

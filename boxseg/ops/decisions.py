@@ -1,5 +1,6 @@
 """From class scores on a coarse grid to a class for every pixel."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -12,6 +13,7 @@ from boxseg.core.records import Pixels
 from boxseg.core.sizes import shrunk
 
 _VALUES_AT_ONCE = 1 << 25
+_CELL = 5  # pixels; a coarser grid is refined first, so that the bands along the outlines are narrow
 _MARGIN = 2.0  # nats; a class that is further behind everywhere is dropped, as it would hardly ever gain a pixel
 _CRF_CLASSES = 64  # in one image; the cost grows with their number, and an unsure model has hundreds in contention
 _CRF_SIZE = 640  # pixels; the published settings are for images of about this size
@@ -22,19 +24,44 @@ def contenders(scores: Tensor, margin: float) -> Tensor:
     return ((scores - scores.amax(0)).amax((1, 2)) >= -margin).nonzero()[:, 0]
 
 
-def best_classes(scores: Tensor, shape: Sequence[int]) -> Tensor:
-    """The argmax (H, W) of (C, h, w) scores after interpolation, in memory that does not grow with C."""
-    best = winner = None
-    group = max(1, _VALUES_AT_ONCE // (shape[0] * shape[1]))
-    for classes in contenders(scores, _MARGIN).split(group):
-        full = F.interpolate(scores[None, classes], tuple(shape), mode="bilinear")[0]
-        for index, plane in zip(classes.tolist(), full, strict=True):
-            if best is None or winner is None:
-                best, winner = plane.clone(), torch.full_like(plane, index, dtype=torch.int32)
-            else:
-                winner.masked_fill_(plane > best, index)
-                torch.maximum(best, plane, out=best)
-    return torch.zeros(tuple(shape), dtype=torch.int32) if winner is None else winner
+def _neighbours(pixels: int, cells: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """For each pixel along an axis, the cell before it and the weight of the next one, as `interpolate` has them."""
+    places = ((torch.arange(pixels, device=device) + 0.5) * (cells / pixels) - 0.5).clamp(0, cells - 1)
+    return places.long(), places.frac()
+
+
+def best_classes(scores: Tensor, shape: Sequence[int], indices: Tensor | None = None) -> Tensor:
+    """The argmax (H, W) of (C, h, w) scores after interpolation, or the winners' `indices` if those are given.
+
+    Between four cells that one class wins, it wins too. So only the pixels along the outlines are interpolated.
+    """
+    kept = contenders(scores, _MARGIN)
+    if not len(kept):
+        return torch.zeros(tuple(shape), dtype=torch.int32, device=scores.device)
+    grid, indices = scores.permute(1, 2, 0)[..., kept], (kept if indices is None else indices[kept]).int()
+    if grid.shape[:2] == tuple(shape):
+        return indices[grid.argmax(2)]
+    zoom = min(math.sqrt(shape[0] * shape[1] / grid[..., 0].numel()) / _CELL, math.sqrt(_VALUES_AT_ONCE / grid.numel()))
+    if zoom >= 2:  # an odd factor keeps every cell's centre, and so the interpolated surface
+        grid = F.interpolate(grid.permute(2, 0, 1)[None], scale_factor=int(zoom) | 1, mode="bilinear")[0].permute(
+            1, 2, 0
+        )
+    (top, down), (left, across) = (_neighbours(*sides, scores.device) for sides in zip(shape, grid.shape, strict=False))
+    grid = torch.cat([grid, grid[-1:]])
+    grid = torch.cat([grid, grid[:, -1:]], 1)
+    corners = indices[grid.argmax(2)]
+    first = corners[:-1, :-1]
+    agreed = (first == corners[1:, :-1]) & (first == corners[:-1, 1:]) & (first == corners[1:, 1:])
+    winners = first.where(agreed, -1).index_select(1, left).index_select(0, top)
+    flat, stride = grid.flatten(0, 1), grid.shape[1]
+    for pixels in (winners.view(-1) < 0).nonzero()[:, 0].split(_VALUES_AT_ONCE // (8 * len(kept))):
+        y, x = pixels // shape[1], pixels % shape[1]
+        cell, weight = top[y] * stride + left[x], across[x, None]
+        upper, lower = (
+            flat.index_select(0, at).lerp_(flat.index_select(0, at + 1), weight) for at in (cell, cell + stride)
+        )
+        winners.view(-1)[pixels] = indices[upper.lerp_(lower, down[y, None]).argmax(1)]
+    return winners
 
 
 def decide(scores: Tensor, image: Pixels, crf: CrfSettings | None) -> Tensor:
@@ -51,4 +78,4 @@ def decide(scores: Tensor, image: Pixels, crf: CrfSettings | None) -> Tensor:
     scores = F.interpolate(scores[None, classes], shape, mode="bilinear")
     if len(classes) > 1:
         scores = dense_crf(scores, torch.tensor(resize_image(image, shape), device=scores.device)[None], crf)
-    return classes[best_classes(scores[0], image.shape[:2])]
+    return best_classes(scores[0], image.shape[:2], classes)

@@ -6,14 +6,13 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TypeVar
+from itertools import chain
 
 import torch
 
 from boxseg.core.errors import BoxsegError
+from boxseg.core.threads import Item, Result, map_idle
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _GPU_TURNS = threading.BoundedSemaphore(2)  # one thread queues work while another waits for its results
 
 
@@ -57,6 +56,13 @@ class Batches:
 
     def map(self, work: Callable[[Sequence[Item], int], Sequence[Result]], items: Sequence[Item]) -> Iterator[Result]:
         """`work` gets the batch size and at most so many items, and gives a result for each."""
+        spread = map if self.device.type == "cuda" else map_idle
+        parts = [items[start : start + self.size] for start in range(0, len(items), self.size)]
+        return chain.from_iterable(spread(lambda part: list(self._shrinking(work, part)), parts))
+
+    def _shrinking(
+        self, work: Callable[[Sequence[Item], int], Sequence[Result]], items: Sequence[Item]
+    ) -> Iterator[Result]:
         done = 0
         while done < len(items):
             size = self.size

@@ -25,12 +25,12 @@ class Lattice(NamedTuple):
     neighbours: Tensor
     """(d+1, V+1, 3): each vertex and its two neighbours, along each axis."""
 
-    def blur(self, values: Tensor) -> Tensor:
-        """(V+1, C) values on the vertices; the last row must be 0, and stays so."""
-        taps = values.new_tensor([1, 0.5, 0.5]).repeat(len(values), 1)
+    def blur(self, values: Tensor, gain: float = 1) -> Tensor:
+        """(V+1, C) values on the vertices, times `gain`; the last row must be 0, and stays so."""
+        taps = (values.new_tensor([1, 0.5, 0.5]) * abs(gain) ** (1 / len(self.neighbours))).repeat(len(values), 1)
         for axis in self.neighbours:
             values = F.embedding_bag(axis, values, per_sample_weights=taps, mode="sum")
-        return values
+        return values if gain >= 0 else -values
 
 
 def _simplices(points: Tensor, strides: Tensor) -> tuple[Tensor, Tensor]:

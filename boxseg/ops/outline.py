@@ -49,9 +49,8 @@ def full_resolution(level: NDArray[np.uint8], image: Pixels, window: Window) -> 
     cell = np.divide(window.shape, level.shape)
     if cell.max() <= _SHARP:
         return resize_image(level, window.shape) > 127
-    context = window.grown(
-        _REACH / min(level.shape), image.shape
-    )  # shows the background where the object meets the box
+    # The context shows the background where the object meets the box.
+    context = window.grown(_REACH / min(level.shape), image.shape)
     pyramid = [np.ascontiguousarray(image[context.slices])]
     while cell.max() > 2 * _SHARP:
         shape = np.where(cell > _SHARP, np.floor_divide(pyramid[-1].shape[:2], 2), pyramid[-1].shape[:2])

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from boxseg.core.panoptic_recipe import EnergySettings
+
 xp: Any = np
 
 SUMS = 32
@@ -34,6 +36,10 @@ class Weights(NamedTuple):
     claim: float
     doubt: float
     least: float
+
+    @classmethod
+    def of(cls, energy: EnergySettings) -> "Weights":
+        return cls(*(float(getattr(energy, name)) for name in cls._fields))
 
 
 class Region(NamedTuple):

@@ -1,21 +1,20 @@
 """The page of a label folder: every mask, worst first, with pictures of as many as a browser takes well."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from boxseg.core.images import read_image, resize_image
 from boxseg.core.label_folder import LabelFolder, overlay_path
+from boxseg.core.processes import map_cores
 from boxseg.core.records import Box, Sample
 from boxseg.core.sizes import shrunk
 from boxseg.viz.overlay import class_overlay, object_overlay
 from boxseg.viz.page import embedded, write_page
 
 _OBJECT_SIZE, _IMAGE_SIZE, _PARTITION_SIZE = 168, 320, 480  # pixels
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 class _Row(NamedTuple):
@@ -39,7 +38,7 @@ def _pictured(rows: list[_Row], count: int) -> list[int]:
     return list(dict.fromkeys([*early, *range(len(rows))]))[:count]
 
 
-def write_label_report(folder: LabelFolder, path: Path, pictures: int, map: Mapper) -> None:
+def write_label_report(folder: LabelFolder, path: Path, pictures: int) -> None:
     samples = list(folder.samples.values())
     instances = folder.has_instances and not folder.is_panoptic
     if instances:
@@ -48,7 +47,7 @@ def write_label_report(folder: LabelFolder, path: Path, pictures: int, map: Mapp
         ]
         rows.sort(key=lambda row: row.quality or 0)
     else:
-        present = map(lambda sample: np.unique(folder.semantic(sample)).tolist(), samples)
+        present = map_cores(lambda sample: np.unique(folder.semantic(sample)).tolist(), samples)
         rows = [
             _Row(s, [k for k in found if 0 < k < len(folder.classes)])
             for s, found in zip(samples, present, strict=True)
@@ -82,7 +81,7 @@ def write_label_report(folder: LabelFolder, path: Path, pictures: int, map: Mapp
         "images": list(position),
         # Ids go as text, because JavaScript's numbers would round 64-bit ones.
         "rows": [(position[row.sample.name], row.classes, row.box and str(row.box.id), row.quality) for row in rows],
-        "pictures": {index: picture for drawn in map(draw, wanted) for index, picture in drawn.items()},
+        "pictures": {index: picture for drawn in map_cores(draw, list(wanted)) for index, picture in drawn.items()},
     }
     classes = [(label, titles[label], len(values), np.mean(values)) for label, values in sorted(qualities.items())]
     title = folder.path.resolve().name

@@ -15,7 +15,8 @@ _COLOURS = np.minimum(255, PALETTE.astype(int) * 2).astype(np.uint8)
 
 def _tint(picture: Pixels, mask: Mask, colour: tuple[int, ...], outline: bool = True) -> None:
     small = resize_image(mask.view(np.uint8) * np.uint8(255), picture.shape[:2]) > 127
-    picture[small] = 0.62 * picture[small] + 0.38 * np.array(colour)
+    blend = np.column_stack([0.62 * np.eye(3), 0.38 * np.array(colour)])
+    cv2.copyTo(cv2.transform(picture, blend), small.view(np.uint8), picture)
     if outline:
         contours, _ = cv2.findContours(small.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(picture, contours, -1, colour, 1, cv2.LINE_AA)

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from boxseg.core.images import resize_image, resize_indices
+from boxseg.core.masks import box_ious
 from boxseg.core.partition import Partition
 from boxseg.core.records import Pixels
 from boxseg.core.sizes import shrunk
@@ -27,12 +28,16 @@ def partition_overlay(image: Pixels, partition: Partition, names: Sequence[str],
     pixels[1:][segments[1:] != segments[:-1]] = pixels[:, 1:][segments[:, 1:] != segments[:, :-1]] = 255
     picture, zoom = Image.fromarray(pixels), shape[0] / image.shape[0]
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(max(10, max(shape) // 50))
+    taken = np.zeros((0, 4))
     for segment in sorted(np.flatnonzero(known).tolist(), key=lambda k: -areas[k])[:_MOST_NAMES]:
         window, name = partition.windows[segment], " ".join(names[partition.detections[segment]].split())[:40]
         if zoom * max(window.shape) >= 24 and (own := segments == segment).any():
             depth = cv2.distanceTransform(np.pad(own, 1).view(np.uint8), cv2.DIST_L1, 3)
             y, x = divmod(int(depth.argmax()), depth.shape[1])
-            pen.text((x, y), name, "white", font, "mm", stroke_width=2, stroke_fill="black")
+            place = np.array([pen.textbbox((x, y), name, font, "mm")], float)
+            if not box_ious(place, taken).any():  # the larger segment keeps its name
+                pen.text((x, y), name, "white", font, "mm", stroke_width=2, stroke_fill="black")
+                taken = np.vstack([taken, place])
     return np.asarray(picture)
 
 

@@ -36,7 +36,5 @@ class BoundaryTask(Task):
                 folder = self.job.first_labels(position)
                 examples += [partial(weak_partitions, s, labelled(folder, s)) for s in dataset.samples]
         assert recipe.data.crop_size
-        return BoundaryModule(self.network, recipe.optimiser), (
-            BoundaryCrops(examples, recipe.data.crop_size),
-            None,
-        )
+        crops = BoundaryCrops(examples, recipe.data.crop_size)
+        return BoundaryModule(self.network, recipe.optimiser), (crops, None)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
-from boxseg.core.images import read_image
+from boxseg.core.images import verify_image
+from boxseg.core.processes import map_cores
 from boxseg.core.records import Dataset, Problem, Sample
 from boxseg.datamodules.formats.listing import Problems
 from boxseg.datamodules.formats.registry import scan
-from boxseg.datamodules.truth import true_semantic
-from boxseg.workflows.threads import map_threads
+from boxseg.datamodules.truth import verify_truth
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,14 @@ def check(data: PathLike, *, split: str | None = None, images: PathLike | None =
     def inspect(sample: Sample) -> Problems:
         problems = Problems()
         with problems.at(sample.path):
-            read_image(sample.path)
+            verify_image(sample.path)
         try:
-            true_semantic(sample, dataset.classes)
+            verify_truth(sample, dataset.classes)
         except BoxsegError as error:
             problems.add("note", sample.path, f"its true mask cannot be used for scores or training: {error}")
         return problems
 
-    found = [problem for problems in map_threads(inspect, dataset.samples) for problem in problems]
+    found = [problem for problems in map_cores(inspect, dataset.samples) for problem in problems]
     if dataset.samples and not any(sample.objects for sample in dataset.samples):
         found.append(Problem("note", str(dataset.source), f"has no box; labels were looked for in {dataset.searched}"))
     return Findings(replace(dataset, problems=(*dataset.problems, *found)))

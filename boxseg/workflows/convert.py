@@ -1,41 +1,52 @@
 """`boxseg convert`."""
 
+from collections import defaultdict
 from pathlib import Path
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike, claim, digest, file_digest
+from boxseg.core.files import PathLike, claim, digest, file_digest, read_lines
 from boxseg.core.label_folder import LabelFolder
+from boxseg.core.processes import map_cores
+from boxseg.core.records import class_key
 from boxseg.datamodules.formats import coco_writer, voc_writer, yolo_writer
 from boxseg.datamodules.formats.writing import Export
 from boxseg.workflows.data import log
-from boxseg.workflows.threads import map_threads
 
 WRITERS = {"coco": coco_writer, "yolo": yolo_writer, "voc": voc_writer}
 """Each has `write`, which ends by writing the file `INDEX`."""
 
 
 def convert(
-    folder: PathLike, out: PathLike, *, to: str, polygons: bool = False, images: PathLike | None = None
+    folder: PathLike,
+    out: PathLike,
+    *,
+    to: str,
+    polygons: bool = False,
+    leave_out: PathLike | None = None,
+    images: PathLike | None = None,
 ) -> Path:
     """Write a label folder, with its images, as a `coco`, `yolo` or `voc` data set.
 
+    `leave_out` is a file that names images to skip, as the report saves it.
     Returns the file or folder that names the new data set.
     """
     if to not in WRITERS:
         raise BoxsegError(f"--to must be one of {', '.join(WRITERS)}, not {to!r}")
     labels, out = LabelFolder(Path(folder), Path(images) if images else None), Path(out)
+    skipped = _named_in(Path(leave_out), labels) if leave_out else set()
+    labels.samples = {name: sample for name, sample in labels.samples.items() if name not in skipped}
+    if not labels.samples:
+        raise BoxsegError(f"{labels.path}: has no image" + (f" that {leave_out} does not name" if skipped else ""))
     labels.require_images()
     if to != "voc" and not labels.has_instances:
         raise BoxsegError(f"{labels.path}: has class maps but no instances, so only --to voc can hold it")
     if to == "yolo" and (crowds := sum(box.crowd for sample in labels.samples.values() for box in sample.boxes)):
         log.warning("YOLO has no ignore, so %d crowd regions become background", crowds)
-    if not labels.samples:
-        raise BoxsegError(f"{labels.path}: has no image")
-    if to == "coco" and (unannotated := labels.manifest["unannotated"]):
+    if to == "coco" and (unannotated := [name for name, sample in labels.samples.items() if not sample.annotated]):
         log.warning(
             "%d images had no label file, such as %s; in COCO they show no object", len(unannotated), unannotated[0]
         )
-    writer, corrected = WRITERS[to], [each for each in map_threads(labels.correction, labels.samples.values()) if each]
+    writer, corrected = WRITERS[to], list(filter(None, map_cores(labels.correction, list(labels.samples.values()))))
     if corrected and to != "voc":
         log.warning(
             "%d class maps were corrected, but %s is made from instances.json, which was not", len(corrected), to
@@ -46,10 +57,27 @@ def convert(
         labels.manifest["weights"],
         polygons,
         *(corrected if to == "voc" else ()),
+        *sorted(skipped),
     )
     with claim(out, f"{to} data set (from labels {origin[:8]})"):
         if (out / writer.INDEX).exists():  # it may have been corrected since
             log.info("%s is converted already, and is left as it is", out)
         else:
-            writer.write(Export(labels, out, polygons, map_threads))
+            writer.write(Export(labels, out, polygons))
     return out if to == "voc" else out / str(writer.INDEX)
+
+
+def _named_in(file: Path, labels: LabelFolder) -> set[str]:
+    """A line is an image's name as the report shows it, or else its file's name with or without the extension."""
+    exact, loose, names = {name.strip(): name for name in labels.samples}, defaultdict(list), set()
+    for name, sample in labels.samples.items():
+        for spelling in set(map(class_key, (name, name + sample.path.suffix, sample.path.name, sample.path.stem))):
+            loose[spelling].append(name)
+    for line in read_lines(file):
+        found = [exact[line]] if line in exact else loose.get(class_key(line.replace("\\", "/")), [])
+        if len(found) != 1:
+            cause = f"could be {found[0]} or {found[1]}" if found else f"is no image of {labels.path}"
+            raise BoxsegError(f"{file}: {line!r} {cause}; each line must name one image")
+        names.add(found[0])
+    log.info("%s: %d of the %d images are left out", file, len(names), len(labels.samples))
+    return names

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from boxseg.core.class_lists import COCO
 from boxseg.core.errors import BoxsegError
@@ -28,19 +28,26 @@ class Boxed:
     """What the manifest records of the detector."""
 
 
+class BoxSource(NamedTuple):
+    """The options that say where boxes come from."""
+
+    detections: PathLike | None
+    detector: PathLike | None
+    min_score: float | None
+    category_ids: PathLike | None
+
+
 def load_boxed(
     data: PathLike,
     split: str | None,
     images: PathLike | None,
-    detections: PathLike | None,
-    detector: PathLike | None,
-    min_score: float | None,
-    category_ids: PathLike | None,
+    source: BoxSource,
     device: str | None,
     fallback: ClassMap | None = None,
     known: ClassMap | None = None,
 ) -> Boxed:
     """The classes are the input's; if it has none, `fallback`, or else the detector's. `known` chooses among them."""
+    detections, detector, min_score, category_ids = source
     if detections and detector:
         raise BoxsegError("give --detections or --detector, not both")
     if min_score is not None and not 0 <= min_score <= 1:

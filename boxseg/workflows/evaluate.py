@@ -1,7 +1,8 @@
 """`boxseg evaluate`."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,16 +14,17 @@ from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
 from boxseg.core.label_folder import LabelFolder
 from boxseg.core.masks import BoxMask
+from boxseg.core.processes import map_cores
 from boxseg.core.records import Box, Dataset, Sample
 from boxseg.core.run_lengths import Rle, decode_runs, encode, encode_whole
+from boxseg.core.windows import Window
 from boxseg.datamodules.truth import Truth, true_crowd, true_objects, true_semantic
-from boxseg.metrics.instances import Found, ImageObjects, TrueObject, coco_ap, region_scores
-from boxseg.metrics.objects import ObjectScore, match_boxes, score_object
+from boxseg.metrics.instances import Comparison, Found, Matches, Ranking, TrueObject
+from boxseg.metrics.objects import ObjectScore, match_boxes
 from boxseg.metrics.semantic import class_counts, class_ious
 from boxseg.workflows.data import known_classes, load_dataset
 from boxseg.workflows.evaluate_partitions import PartitionScores, score_partitions
 from boxseg.workflows.scoring import figure, pairs_to_score, table_of
-from boxseg.workflows.threads import map_threads
 
 if TYPE_CHECKING:
     from boxseg.workflows.evaluate_boundaries import BoundaryScores
@@ -76,26 +78,8 @@ class Scores:
 
 def mean(values: Iterable[float]) -> float | None:
     """Of the values that are not NaN."""
-    known = [value for value in values if not np.isnan(value)]
+    known = [value for value in values if not math.isnan(value)]
     return float(np.mean(known)) if known else None
-
-
-def object_scores(
-    folder: LabelFolder, sample: Sample, labelled: Sample, truth: Truth | None = None
-) -> Iterator[tuple[Box, Box | None, ObjectScore]]:
-    """Each object with a true mask, its box in the folder and its score, which is 0 if the folder lacks it."""
-    boxes = labelled.objects
-    matches = match_boxes(sample.corners, labelled.corners)
-    counterpart = {box.id: boxes[matches[k]] for k, box in enumerate(sample.objects) if k in matches}
-    objects, void = truth or true_objects(sample)
-    for box, true in objects:
-        if true.foreground.any():
-            found = counterpart.get(box.id)
-            yield (
-                box,
-                found,
-                score_object(folder.mask(labelled, found), true, void) if found else ObjectScore(0, np.nan, np.nan),
-            )
 
 
 def evaluate(
@@ -124,22 +108,47 @@ def evaluate(
     return score_folder(labels, dataset)
 
 
-def _ranked(sample: Sample, labelled: Sample, table: NDArray[np.int32], truth: Truth) -> ImageObjects:
+def compare_objects(
+    sample: Sample, labelled: Sample, table: NDArray[np.int32], truth: Truth
+) -> tuple[list[tuple[Box, Box | None, ObjectScore]], Matches]:
+    """Each object with a true mask, its box in the folder and its score, which is 0 if the folder lacks it.
+
+    Then the image's part in the scores of ranked masks. `table` translates the folder's classes.
+    """
+
     def code(mask: BoxMask) -> Rle:
         return encode(mask.foreground, mask.window, sample.shape)
 
-    objects, void = truth
-    true = [TrueObject(box.label, code(mask), box.difficult) for box, mask in objects if mask.foreground.any()]
+    objects, void = [(box, mask) for box, mask in truth[0] if mask.foreground.any()], truth[1]
+    true = [TrueObject(box.label, code(mask), box.difficult) for box, mask in objects]
     true += [TrueObject(box.label, code(true_crowd(sample, box)), crowd=True) for box in sample.boxes if box.crowd]
+    boxes = labelled.objects
     found = [
         Found(
             int(table[box.label]),
-            decode_runs(box.truth["segmentation"], sample.shape).rle,
+            decode_runs(box.truth.get("segmentation"), sample.shape).rle,
             (box.truth.get("quality") or 1.0) if box.score is None else box.score,
         )
-        for box in labelled.objects
+        for box in boxes
     ]
-    return ImageObjects(true, found, None if void is None else encode_whole(void))
+    comparison = Comparison(true, found, None if void is None else encode_whole(void))
+    matches = match_boxes(sample.corners, labelled.corners)
+    counterparts = {box.id: matches.get(k) for k, box in enumerate(sample.objects)}
+    scores: list[tuple[Box, Box | None, ObjectScore]] = []
+    for index, (box, _) in enumerate(objects):
+        if (mask := counterparts[box.id]) is None:
+            scores.append((box, None, ObjectScore(0, np.nan, np.nan)))
+            continue
+        area, unsure = comparison.scored[mask], boxes[mask].truth.get("ignore_mask")
+        score = ObjectScore(
+            comparison.overlap(mask, index, area),
+            comparison.overlap(mask, index, area, whole=False) if area else np.nan,
+            decode_runs(unsure, sample.shape).area / math.prod(Window.of(boxes[mask].corners, sample.shape).shape)
+            if unsure
+            else 0,
+        )
+        scores.append((box, boxes[mask], score))
+    return scores, comparison.matches()
 
 
 def score_folder(labels: LabelFolder, dataset: Dataset) -> Scores:
@@ -148,24 +157,22 @@ def score_folder(labels: LabelFolder, dataset: Dataset) -> Scores:
     if not (table > 0).any():
         raise BoxsegError(f"{labels.path}: shares no class name with {dataset.source}")
 
-    for_instances = labels.manifest["method"] != "predict" or "crf" not in labels.manifest["settings"]  # or for classes
-
-    def score(pair: tuple[Sample, Sample]) -> tuple[NDArray[np.int64], list[Any], ImageObjects]:
+    def score(pair: tuple[Sample, Sample]) -> tuple[NDArray[np.int64], list[tuple[int, ObjectScore]], Matches]:
         sample, labelled = pair
-        objects, void = true_objects(sample) if for_instances or not sample.class_mask else ([], None)
+        objects, void = true_objects(sample) if labels.is_for_instances or not sample.class_mask else ([], None)
         truth = list(objects), void
         counts = class_counts(labels.semantic(labelled), true_semantic(sample, classes, truth), len(classes), table)
-        if not for_instances:
-            return counts, [], ImageObjects([], [])
-        return counts, list(object_scores(labels, sample, labelled, truth)), _ranked(sample, labelled, table, truth)
+        if not labels.is_for_instances:
+            return counts, [], Matches([], [])
+        scores, matches = compare_objects(sample, labelled, table, truth)
+        return counts, [(box.label, result) for box, _, result in scores], matches
 
-    counts, by_class, ranked = np.zeros((3, len(classes)), np.int64), defaultdict(list), []
-    for image_counts, objects, image in map_threads(score, pairs):
+    counts, by_class, ranking = np.zeros((3, len(classes)), np.int64), defaultdict(list), Ranking()
+    for image_counts, objects, matches in map_cores(score, pairs):
         counts += image_counts
-        ranked.append(image)
-        for box, _, result in objects:
-            by_class[box.label].append(result)
-    (map_50, map_75), abo = region_scores(ranked, (0.5, 0.75))
+        ranking.add(matches)
+        for label, result in objects:
+            by_class[label].append(result)
     ious, results = class_ious(counts), [result for group in by_class.values() for result in group]
     return Scores(
         images=len(pairs),
@@ -174,10 +181,10 @@ def score_folder(labels: LabelFolder, dataset: Dataset) -> Scores:
         label_iou=mean(result.iou for result in results),
         precision=mean(result.precision for result in results),
         ignored=mean(result.ignored for result in results),
-        map_50=figure(map_50),
-        map_75=figure(map_75),
-        abo=figure(abo),
-        mask_ap=figure(coco_ap(ranked)) if results else None,
+        map_50=figure(ranking.region_ap(0.5)),
+        map_75=figure(ranking.region_ap(0.75)),
+        abo=figure(ranking.average_best_overlap()),
+        mask_ap=figure(ranking.coco_ap()),
         per_class={
             name: {"iou": float(ious[index]), "label_iou": mean(result.iou for result in by_class[index])}
             for index, name in enumerate(classes.titles)

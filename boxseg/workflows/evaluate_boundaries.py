@@ -8,11 +8,11 @@ import numpy as np
 
 from boxseg.core.images import read_image
 from boxseg.core.records import Dataset, Sample
+from boxseg.core.threads import map_threads
 from boxseg.datamodules.formats.bsds import read_annotations
 from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.boundaries import Boundaries
 from boxseg.metrics.boundary import boundary_counts, ods_and_ois, thin_ridges
-from boxseg.workflows.threads import map_threads
 
 THRESHOLDS = np.arange(1, 34) / 34
 

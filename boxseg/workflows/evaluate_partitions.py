@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from boxseg.core.label_folder import LabelFolder
+from boxseg.core.masks import back_to_front
 from boxseg.core.partition import Segments
+from boxseg.core.processes import map_cores
 from boxseg.core.records import ClassMap, Dataset, Sample
 from boxseg.core.run_lengths import encode_whole
 from boxseg.datamodules.truth import object_indices, true_crowd, true_objects
-from boxseg.metrics.instances import Found, ImageObjects, TrueObject, coco_ap
+from boxseg.metrics.instances import Comparison, Found, Matches, Ranking, TrueObject
 from boxseg.metrics.open_set import UNKNOWN, VOID, Overlaps, Tally
 from boxseg.workflows.data import check_known, log
 from boxseg.workflows.scoring import figure, pairs_to_score, table_of
-from boxseg.workflows.threads import map_threads
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def _true_segments(sample: Sample) -> tuple[Segments, dict[int, int], set[int]]:
         return ids, {void: VOID} | {b.truth: b.label for b in sample.boxes}, {b.truth for b in sample.boxes if b.crowd}
     ids, numbers = np.zeros(sample.shape, np.int32), {box.id: k for k, box in enumerate(sample.boxes, 1)}
     masks = [(box, true_crowd(sample, box)) for box in sample.boxes if box.crowd]
-    for box, mask in (*masks, *sorted(true_objects(sample)[0], key=lambda pair: -pair[0].area)):
+    for box, mask in (*masks, *back_to_front(true_objects(sample)[0])):
         mask.paint(ids, numbers[box.id])
     return ids, {numbers[box.id]: box.label for box in sample.boxes}, {numbers[box.id] for box, _ in masks}
 
@@ -63,19 +64,18 @@ def score_partitions(labels: LabelFolder, dataset: Dataset, known: ClassMap | No
     """The `known` classes are by default the folder's. Segments of any other class are unknown, on both sides."""
     check_known(known, dataset.classes)
     known = dataset.classes.narrowed(known or labels.classes)
-    crowded = {
-        s.name: {box.truth for box in s.boxes if box.crowd} for s in dataset.samples if s.panoptic
-    }  # of any class
+    # A crowd of any class excuses what lies on it.
+    crowded = {s.name: {box.truth for box in s.boxes if box.crowd} for s in dataset.samples if s.panoptic}
     pairs = pairs_to_score(labels, dataset.with_classes(known))
     table, exhaustive = labels.classes.indices_in(known).clip(UNKNOWN), all(sample.panoptic for sample, _ in pairs)
     if not exhaustive:
         log.info("%s has no segments for stuff, so only known objects are scored", dataset.source)
 
-    def compare(pair: tuple[Sample, Sample]) -> tuple[Overlaps, ImageObjects]:
+    def compare(pair: tuple[Sample, Sample]) -> tuple[Overlaps, Matches]:
         (true, classes, crowds), (predicted, segments) = _true_segments(pair[0]), labels.partition(pair[1])
         crowds = crowded.get(pair[0].name, crowds)
         found = {id: (int(table[label]), score) for id, (label, score) in segments.items() if table[label]}
-        objects = ImageObjects(
+        objects = Comparison(
             [
                 TrueObject(k, encode_whole(true == id), crowd=id in crowds)
                 for id, k in classes.items()
@@ -83,19 +83,21 @@ def score_partitions(labels: LabelFolder, dataset: Dataset, known: ClassMap | No
             ],
             [Found(label, encode_whole(predicted == id), score) for id, (label, score) in found.items()],
         )
-        return Overlaps.of(true, predicted, classes, crowds, {id: label for id, (label, _) in found.items()}), objects
+        return Overlaps.of(
+            true, predicted, classes, crowds, {id: label for id, (label, _) in found.items()}
+        ), objects.matches()
 
-    tally, images = Tally(), []
-    for overlaps, objects in map_threads(compare, pairs):
+    tally, ranking = Tally(), Ranking()
+    for overlaps, objects in map_cores(compare, pairs):
         tally.add(overlaps)
-        images.append(objects)
+        ranking.add(objects)
     values = [
         *(
             tally.f1(is_known, t) if is_known or exhaustive else np.nan
             for is_known in (True, False)
             for t in (0.5, 0.75)
         ),
-        coco_ap(images),
+        ranking.coco_ap(),
         tally.matched_iou(weighted=False),
         tally.matched_iou(weighted=True),
         *tally.panoptic_quality(exhaustive),

@@ -9,7 +9,6 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +23,13 @@ from pytorch_lightning.strategies import DDPStrategy
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.recipe import Recipe
+from boxseg.core.threads import core_count
 from boxseg.datamodules.loaders import StepDataModule
 from boxseg.models.model_file import load_model
 from boxseg.models.semantic_module import SELECTION_METRIC
+from boxseg.ops.crf import require_backend
 from boxseg.workflows.callbacks import AtomicCheckpoints, LastCheckpoint, Supervisor
 from boxseg.workflows.team import Team
-from boxseg.workflows.threads import core_count
 
 _CHECKPOINT_EVERY = 500  # steps, at most
 _EXPECTED = (
@@ -65,8 +65,7 @@ def _trainer(arguments: dict[str, Any]) -> pl.Trainer:
 
 def check_settings(recipe: Recipe) -> None:
     """Raise now what would otherwise be raised after hours of labelling or training."""
-    if recipe.crf.backend == "pydensecrf" and not find_spec("pydensecrf"):
-        raise BoxsegError("crf.backend pydensecrf needs the extra boxseg[pydensecrf]")
+    require_backend(recipe.crf)
     alone = {"accelerator": "cpu", "logger": False, "enable_checkpointing": False, "plugins": [LightningEnvironment()]}
     with _quiet(), warnings.catch_warnings(action="ignore"):
         _trainer(recipe.trainer | alone)
@@ -81,6 +80,31 @@ def step_count(recipe: Recipe, examples: int) -> int:
     data = recipe.data
     wanted = max((epochs or data.epochs) * examples / data.batch_size, 1 if epochs else data.min_steps)
     return int(steps or math.ceil(wanted / data.validations) * data.validations)
+
+
+def _keep_best(path: Path) -> ModelCheckpoint:
+    return ModelCheckpoint(
+        path.parent,
+        path.stem,
+        SELECTION_METRIC,
+        mode="max",
+        save_on_train_epoch_end=False,
+        enable_version_counter=False,
+    )
+
+
+def _placement(team: Team, device: torch.device) -> dict[str, Any]:
+    """The arguments that make Lightning use the team's processes, and start none of its own."""
+    on_gpu, several = device.type == "cuda", team.size > 1
+    local = int(os.environ.get("LOCAL_WORLD_SIZE", team.size)) if several else 1
+    first_gpu = (device.index or 0) - team.rank % local
+    return {
+        "accelerator": device.type,
+        "devices": list(range(first_gpu, first_gpu + local)) if on_gpu else local,
+        "num_nodes": team.size // local,
+        "strategy": DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=on_gpu) if several else "auto",
+        "plugins": [AtomicCheckpoints(), TorchElasticEnvironment() if several else LightningEnvironment()],
+    }
 
 
 def fit(
@@ -103,23 +127,9 @@ def fit(
     checkpoints = folder / "checkpoints"
     best, last = checkpoints / "best.ckpt", checkpoints / "last.ckpt"
     supervisor = Supervisor(description, folder.name)
-    callbacks: list[pl.Callback] = [supervisor]
-    if validation:
-        callbacks.append(
-            ModelCheckpoint(
-                checkpoints,
-                "best",
-                SELECTION_METRIC,
-                mode="max",
-                save_on_train_epoch_end=False,
-                enable_version_counter=False,
-            )
-        )
-    callbacks.append(
-        LastCheckpoint(last, min(_CHECKPOINT_EVERY, math.ceil(steps / 10)), interval if validation else None)
-    )
-    local = int(os.environ.get("LOCAL_WORLD_SIZE", team.size)) if team.size > 1 else 1
-    first_gpu = (device.index or 0) - team.rank % local
+    callbacks: list[pl.Callback] = [supervisor, *([_keep_best(best)] if validation else [])]
+    every = min(_CHECKPOINT_EVERY, math.ceil(steps / 10))
+    callbacks.append(LastCheckpoint(last, every, interval if validation else None))
     arguments = {
         "precision": ("bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed") if on_gpu else "32-true",
         "benchmark": on_gpu,
@@ -129,14 +139,7 @@ def fit(
         "log_every_n_steps": max(1, min(10, steps // 10)),
         "enable_model_summary": False,
         **recipe.trainer,
-        "accelerator": device.type,
-        "devices": list(range(first_gpu, first_gpu + local)) if on_gpu else local,
-        "num_nodes": team.size // local,
-        "strategy": DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=on_gpu) if team.size > 1 else "auto",
-        "plugins": [
-            AtomicCheckpoints(),
-            TorchElasticEnvironment() if team.size > 1 else LightningEnvironment(),
-        ],
+        **_placement(team, device),
         "max_steps": steps,
         "max_epochs": -1,
         "check_val_every_n_epoch": None,

@@ -11,10 +11,11 @@ from boxseg.core.errors import ImageError
 from boxseg.core.files import claim
 from boxseg.core.images import read_image
 from boxseg.core.label_writer import LabelWriter, Provenance, Result
+from boxseg.core.processes import map_cores
 from boxseg.core.records import Box, Dataset, Pixels, Problem, Sample
+from boxseg.core.threads import map_threads
 from boxseg.workflows.data import log, summarise
 from boxseg.workflows.team import Team
-from boxseg.workflows.threads import map_threads
 
 Producer = Callable[[Sequence[tuple[Sample, Pixels]]], Iterator[Result]]
 _PIXELS_IN_FLIGHT = 100e6
@@ -69,10 +70,11 @@ def fill_folder(
     batch: int = 1,
     inputs: Callable[[str], list[Path]] = lambda _: [],
     detect: Callable[[Pixels], tuple[Box, ...]] | None = None,
+    forkable: bool = False,
 ) -> Summary:
     """`produce` gets whole images with about `batch` boxes in all; `inputs` names what else an image needs.
 
-    `detect` gives an image its boxes.
+    `detect` gives an image its boxes. The work is `forkable` if it meets the terms of `map_cores`.
     """
     writer = LabelWriter(out, dataset, provenance, detecting=detect is not None)
 
@@ -98,15 +100,14 @@ def fill_folder(
         failures: dict[str, Problem] = {}
         quiet = not log.isEnabledFor(logging.WARNING)
         with tqdm(total=len(own), desc=provenance.method, unit="image", mininterval=0.5, disable=quiet) as bar:
-            for seen, done, failed in map_threads(work, _chunks(own, batch), lambda c: _pixels(c) / _PIXELS_IN_FLIGHT):
+            spread = map_cores if forkable else map_threads
+            for seen, done, failed in spread(work, list(_chunks(own, batch)), lambda c: _pixels(c) / _PIXELS_IN_FLIGHT):
                 written += done
                 failures |= failed
                 bar.update(seen)
         shares = team.gather((written, failures))
-        written, failures = (
-            sum(done for done, _ in shares),
-            dict(sorted(p for _, failed in shares for p in failed.items())),
-        )
+        written = sum(done for done, _ in shares)
+        failures = dict(sorted(pair for _, failed in shares for pair in failed.items()))
         team.first(lambda: writer.finish(failures))
     if failures:
         log.warning(summarise(list(failures.values())))

@@ -88,10 +88,8 @@ class InstanceTask(SegmenterTask):
                     instances += [Instance(sample, b, {"train": partial(weak, own, b)}) for b in own.objects]
         self.start_round(number)
         recipe = self.job.recipe
-        return InstanceModule(self.network, recipe.optimiser), (
-            InstanceCrops(instances, self.crop, recipe.data),
-            self._validation,
-        )
+        crops = InstanceCrops(instances, self.crop, recipe.data)
+        return InstanceModule(self.network, recipe.optimiser), (crops, self._validation)
 
     def examples(self) -> int:
         folder = self.job.given_labels

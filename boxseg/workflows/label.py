@@ -16,7 +16,7 @@ from boxseg.datamodules.formats.listing import Problems
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.registry import create_generator, members
 from boxseg.workflows.data import require_usable, seeded_choice
-from boxseg.workflows.detections import OWN_BOXES, Boxed, load_boxed
+from boxseg.workflows.detections import OWN_BOXES, Boxed, BoxSource, load_boxed
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.team import Team, join_team, on_devices
 
@@ -61,15 +61,13 @@ def label(
             raise BoxsegError(f"--{option} is for {', '.join(sorted(users))}; {method} would not use it")
     if sample is not None and sample < 1:
         raise BoxsegError(f"--sample must be 1 or more, not {sample}")
-    boxed = load_boxed(
-        data, split, images, detections or (None if detector else OWN_BOXES), detector, min_score, category_ids, device
-    )
+    source = BoxSource(detections or (None if detector else OWN_BOXES), detector, min_score, category_ids)
+    boxed = load_boxed(data, split, images, source, device)
     if sample:
         candidates = boxed.dataset.samples
         chosen = seeded_choice([each for each in candidates if each.objects or boxed.detect], sample, seed)
-        chosen |= team.first(
-            lambda: {s.name for s in candidates if semantic_path(Path(out), s.name).exists()}
-        )  # none is lost
+        # What an earlier run has done stays.
+        chosen |= team.first(lambda: {s.name for s in candidates if semantic_path(Path(out), s.name).exists()})
         boxed = replace(boxed, dataset=replace(boxed.dataset, samples=tuple(s for s in candidates if s.name in chosen)))
     return fill_with_masks(boxed, Path(out), method, create_generator(method, options), team)
 
@@ -89,7 +87,10 @@ def fill_with_masks(boxed: Boxed, out: Path, method: str, generator: Generator, 
 
     _check_maps(dataset, generator)
     provenance = Provenance(method, generator.settings() | boxed.settings, generator.options.seed, generator.weights())
-    return fill_folder(dataset, out, provenance, produce, team, generator.batch, generator.inputs, boxed.detect)
+    forkable = generator.forkable and not boxed.detect
+    return fill_folder(
+        dataset, out, provenance, produce, team, generator.batch, generator.inputs, boxed.detect, forkable
+    )
 
 
 def _check_maps(dataset: Dataset, generator: Generator) -> None:

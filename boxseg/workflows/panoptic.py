@@ -22,7 +22,7 @@ from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.registry import create_generator, members
 from boxseg.viz.partitions import animation, partition_overlay
 from boxseg.workflows.data import find_sample, known_classes, log
-from boxseg.workflows.detections import DETECTOR_SCORE, load_boxed
+from boxseg.workflows.detections import DETECTOR_SCORE, BoxSource, load_boxed
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.recipes import load_panoptic_recipe
 from boxseg.workflows.team import join_team, on_devices
@@ -67,21 +67,10 @@ def panoptic(
     generator = None if source == "none" else create_generator(source, Options(device, seed, model=model))
     if min_score is None:
         min_score = _FILE_SCORE if detections else DETECTOR_SCORE
-    boxed = load_boxed(
-        data,
-        split,
-        images,
-        detections,
-        detector,
-        min_score,
-        category_ids,
-        device,
-        known=known_classes(known or recipe.known),
-    )
-    dataset, partitioner = (
-        boxed.dataset.keeping(lambda box: not box.crowd),
-        Partitioner(recipe, device, seed, min_score),
-    )
+    boxes = BoxSource(detections, detector, min_score, category_ids)
+    boxed = load_boxed(data, split, images, boxes, device, known=known_classes(known or recipe.known))
+    dataset = boxed.dataset.keeping(lambda box: not box.crowd)
+    partitioner = Partitioner(recipe, device, seed, min_score)
     shown = find_sample(dataset, animate) if animate else None
     if shown and recipe.method != "anneal":
         raise BoxsegError(f"--animate shows the search, and --method {recipe.method} has none")

@@ -13,7 +13,7 @@ from boxseg.labelgen.base import Options
 from boxseg.labelgen.box_net import BoxNet
 from boxseg.models.model_file import model_task
 from boxseg.workflows.data import load_dataset
-from boxseg.workflows.detections import load_boxed
+from boxseg.workflows.detections import BoxSource, load_boxed
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.label import fill_with_masks
 from boxseg.workflows.team import join_team, on_devices
@@ -52,17 +52,8 @@ def predict(
         raise BoxsegError(f"{model}: is a model for the task {task}, which does not use --{unused[0]}")
     if task == "instance":
         generator = BoxNet(Options(device, seed, model=model), flip)
-        boxed = load_boxed(
-            data,
-            split,
-            images,
-            detections,
-            detector,
-            min_score,
-            category_ids,
-            device,
-            generator.predictor.model.classes,
-        )
+        source = BoxSource(detections, detector, min_score, category_ids)
+        boxed = load_boxed(data, split, images, source, device, generator.predictor.model.classes)
         return fill_with_masks(boxed, Path(out), "predict", generator, team)
 
     dataset = load_dataset(data, split, images, boxes=False)
@@ -72,8 +63,6 @@ def predict(
         return map(Result, predictor.class_maps([image for _, image in items]))
 
     settings = predictor.changed | {"crf": predictor.crf and asdict(predictor.crf)}
-    provenance, dataset = (
-        Provenance("predict", settings, seed, predictor.fingerprint),
-        replace(dataset, classes=predictor.model.classes),
-    )
+    provenance = Provenance("predict", settings, seed, predictor.fingerprint)
+    dataset = replace(dataset, classes=predictor.model.classes)
     return fill_folder(dataset, Path(out), provenance, produce, team, predictor.batches.size)

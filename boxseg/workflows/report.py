@@ -9,7 +9,6 @@ from boxseg.core.run_folder import RunFolder
 from boxseg.viz.label_report import write_label_report
 from boxseg.viz.page import is_report
 from boxseg.viz.run_report import write_run_report
-from boxseg.workflows.threads import map_threads
 
 
 def report(
@@ -26,5 +25,5 @@ def report(
     else:
         labels = LabelFolder(Path(folder), Path(images) if images else None)
         labels.require_images()
-        write_label_report(labels, path, max(0, pictures), map_threads)
+        write_label_report(labels, path, max(0, pictures))
     return path

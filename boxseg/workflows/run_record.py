@@ -11,11 +11,11 @@ import yaml
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import digest, file_digest, write_text
 from boxseg.core.recipe import Recipe
+from boxseg.core.threads import map_threads
 from boxseg.models.model_file import model_path
 from boxseg.workflows.recipes import flatten
 from boxseg.workflows.splits import fully_supervised
 from boxseg.workflows.task import Job, Task
-from boxseg.workflows.threads import map_threads
 
 _FREE_TO_CHANGE = ("rounds", "wandb.", "data.workers", "trainer.precision", "trainer.log_every_n_steps")
 """Settings that may differ when a run is resumed."""

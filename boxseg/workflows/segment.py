@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from boxseg.core.supplied import supplied_boxes, supplied_image
+from boxseg.core.threads import map_threads
 from boxseg.core.windows import Mask
 from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.registry import create_generator
-from boxseg.workflows.threads import map_threads
 
 _generator = lru_cache(maxsize=4)(create_generator)
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.label_folder import LabelFolder
+from boxseg.core.processes import map_cores
 from boxseg.core.records import ClassMap, Sample
-from boxseg.datamodules.truth import has_truth, true_semantic
+from boxseg.datamodules.truth import has_truth, verify_truth
 from boxseg.labelgen.base import Options
 from boxseg.models.model_file import ModelCard, load_model
 from boxseg.models.segmenter import Segmenter
 from boxseg.workflows.data import log
 from boxseg.workflows.label import label_dataset
 from boxseg.workflows.task import Job, Task
-from boxseg.workflows.threads import map_threads
 
 
 class SegmenterTask(Task):
@@ -47,7 +47,7 @@ class SegmenterTask(Task):
                 for s in dataset.samples
                 if has_truth(s) and (dataset is self.job.validation or s.path in self.supervised)
             ]
-            deque(map_threads(partial(true_semantic, classes=dataset.classes), used), maxlen=0)
+            deque(map_cores(partial(verify_truth, classes=dataset.classes), used), maxlen=0)
 
     def _adopted(self, source: Path) -> Segmenter:
         """A network with another model's weights. A classifier's rows are matched by class name."""

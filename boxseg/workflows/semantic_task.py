@@ -20,6 +20,7 @@ from boxseg.core.label_writer import Provenance, Result
 from boxseg.core.masks import read_class_image
 from boxseg.core.records import ClassMap, Dataset, Pixels, Sample
 from boxseg.core.sizes import shrunk
+from boxseg.core.threads import map_threads
 from boxseg.datamodules.semantic import Target, TrainingCrops, ValidationImages
 from boxseg.datamodules.truth import has_truth, true_semantic
 from boxseg.inference.semantic import SemanticPredictor
@@ -30,7 +31,6 @@ from boxseg.workflows.folder_job import fill_folder
 from boxseg.workflows.label import label_dataset
 from boxseg.workflows.segmenter_task import SegmenterTask
 from boxseg.workflows.task import Job, labelled
-from boxseg.workflows.threads import map_threads
 from boxseg.workflows.tracking import Tracker
 
 _FILL = 0.6  # the share of its box that a typical object fills

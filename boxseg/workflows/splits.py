@@ -7,13 +7,13 @@ from pathlib import Path
 
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import PathLike, file_digest, read_lines
-from boxseg.core.images import read_image
+from boxseg.core.images import verify_image
+from boxseg.core.processes import map_cores
 from boxseg.core.recipe import DataSettings
 from boxseg.core.records import ClassMap, Dataset, Problem, Sample
 from boxseg.datamodules.formats import sbd
 from boxseg.datamodules.formats.registry import absolute, list_splits
 from boxseg.workflows.data import load_dataset, log, seeded_choice, summarise
-from boxseg.workflows.threads import map_threads
 
 _UNANNOTATED_SHARE = 0.05  # above it, images with no label file are not taken for negatives unasked
 
@@ -109,12 +109,12 @@ def _readable(dataset: Dataset) -> Dataset:
 
     def fault(sample: Sample) -> Problem | None:
         try:
-            read_image(sample.path)
+            verify_image(sample.path)
         except ImageError as error:
             return Problem.of(sample.path, error)
         return None
 
-    faults = list(map_threads(fault, dataset.samples))
+    faults = list(map_cores(fault, dataset.samples))
     if problems := list(filter(None, faults)):
         log.warning(summarise(problems))
     kept = [sample for sample, problem in zip(dataset.samples, faults, strict=True) if not problem]

@@ -128,7 +128,7 @@ def on_devices(workflow: Callable[P, T]) -> Callable[P, T]:
 
 
 def _launch(job: Callable[[], Any], size: int) -> Any:
-    from boxseg.workflows.threads import core_count
+    from boxseg.core.threads import core_count
 
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

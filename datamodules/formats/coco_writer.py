@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from boxseg.core.label_writer import coco_categories, coco_image, write_coco
+from boxseg.core.coco_json import coco_categories, coco_image, write_coco
 from boxseg.core.polygons import to_polygons
+from boxseg.core.processes import map_cores
 from boxseg.core.records import Sample
-from boxseg.core.run_lengths import encode
+from boxseg.core.run_lengths import decode_runs, encode
 from boxseg.datamodules.formats.writing import Export
 
 INDEX = "annotations.json"
@@ -15,13 +16,16 @@ def write(export: Export) -> None:
     root = export.out / "images"
 
     def image(sample: Sample) -> dict[str, Any]:
-        return coco_image(sample, export.copy_image(sample, root / sample.name).relative_to(root).as_posix())
+        return coco_image(sample, sample.name + export.copy_image(sample, root / sample.name).suffix)
 
     def annotations(sample: Sample) -> list[dict[str, Any]]:
         rows = []
         for box in sample.boxes:
             row = {key: value for key, value in box.truth.items() if key not in ("ignore_mask", "whole_mask")}
-            if not box.crowd:
+            if not box.crowd and not export.polygons and "ignore_mask" not in box.truth:
+                runs = decode_runs(box.truth.get("whole_mask", row.get("segmentation")), sample.shape)
+                row |= {"area": runs.area, "segmentation": runs.rle}
+            elif not box.crowd:
                 mask = export.folder.mask(sample, box)
                 row["area"] = int(mask.whole.sum())
                 if export.polygons:
@@ -31,5 +35,5 @@ def write(export: Export) -> None:
             rows.append(row)
         return rows
 
-    rows = (row for rows in export.map(annotations, export.samples) for row in rows)
-    write_coco(export.out / INDEX, export.map(image, export.samples), rows, coco_categories(export.folder.classes))
+    rows = (row for rows in map_cores(annotations, export.samples) for row in rows)
+    write_coco(export.out / INDEX, map_cores(image, export.samples), rows, coco_categories(export.folder.classes))

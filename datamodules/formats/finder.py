@@ -59,7 +59,7 @@ class ImageFinder:
         return index
 
     def _exact(self, name: str) -> list[Path]:
-        path = os.path.normpath(self.root / name.replace("\\", "/"))
+        path = os.path.normpath(os.path.join(self.root, name.replace("\\", "/")))  # noqa: PTH118
         return [Path(path)] if os.path.isfile(path) else []  # noqa: PTH113 - Path raises on overlong names
 
     def _similar(self, name: str) -> list[Path]:

@@ -6,14 +6,16 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
 
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError, ImageError
+from boxseg.core.files import relative_name
 from boxseg.core.images import read_shapes
+from boxseg.core.processes import map_cores
 from boxseg.core.records import Box, ClassMap, Corners, Id, Problem, Sample, Severity, class_key, fit_box
 
 
@@ -132,8 +134,8 @@ def build_samples(listing: Listing, problems: Problems) -> tuple[Sample, ...]:
     """Measure each image, put its boxes in order, and give ids to what has none."""
     named: dict[str, Entry] = {}
     for entry in listing.entries:
-        inside = Path(os.path.relpath(entry.path, listing.image_root))
-        name = inside.stem if ".." in inside.parts else inside.with_suffix("").as_posix()
+        inside = relative_name(entry.path, listing.image_root)
+        name = entry.path.stem if inside.startswith("../") else inside.removesuffix(entry.path.suffix)
         if (other := named.setdefault(name, entry)) is not entry:
             cause = (
                 "is listed twice" if other.path == entry.path else f"would share a mask with {other.path}; rename one"
@@ -142,12 +144,16 @@ def build_samples(listing: Listing, problems: Problems) -> tuple[Sample, ...]:
     has_ids = all(entry.id is not None for entry in named.values())
     box_ids = count(1)
     samples = []
-    for position, name in enumerate(named if has_ids else sorted(named), 1):
+    names = list(named) if has_ids else sorted(named)
+    frames = list(map_cores(_frame, [named[name] for name in names]))
+    for position, (name, frame) in enumerate(zip(names, frames, strict=True), 1):
         entry = named[name]
         with problems.at(entry.path):
             if len(os.fsencode(name.rpartition("/")[2])) > limits.NAME_BYTES:
                 raise BoxsegError(f"its name is longer than the limit of {limits.NAME_BYTES} bytes; shorten it")
-            shape, upright = _frame(entry)
+            if isinstance(frame, ImageError):
+                raise frame
+            shape, upright = frame
             if len(entry.boxes) > limits.BOXES_PER_IMAGE:
                 raise BoxsegError(f"has {len(entry.boxes):,} boxes; the limit is {limits.BOXES_PER_IMAGE:,}")
             boxes = tuple(usable_boxes(entry, shape, box_ids, problems))
@@ -190,12 +196,15 @@ def check_units(entries: list[Entry], samples: list[Sample], problems: Problems)
         problems.add("error", boxes[0][1].origin, "every box has its image's size; are width and height the image's?")
 
 
-def _frame(entry: Entry) -> tuple[tuple[int, int], bool]:
+def _frame(entry: Entry) -> tuple[tuple[int, int], bool] | ImageError:
     """The size that the boxes refer to, and whether that is after EXIF rotation."""
-    upright, stored = read_shapes(entry.path)
+    try:
+        upright, stored = read_shapes(entry.path)
+    except ImageError as error:
+        return ImageError(*error.args)  # without the frames of its traceback
     stated = entry.stated_shape or upright
     if stated not in (upright, stored):
-        raise ImageError(
+        return ImageError(
             f"is {upright[1]}×{upright[0]}, but {entry.origin} says {stated[1]}×{stated[0]}, so its boxes may not fit"
         )
     return stated, stated == upright
@@ -217,4 +226,5 @@ def usable_boxes(entry: Entry, shape: tuple[int, int], ids: Iterator[int], probl
         if entry.relative and truth:
             truth = [[value * (sy if k % 2 else sx) for k, value in enumerate(polygon)] for polygon in truth]
         id = next(ids) if box.id is None else box.id
-        yield replace(box, corners=corners, id=id, bbox=None if swapped else box.bbox, truth=truth)
+        bbox = None if swapped else box.bbox
+        yield Box(corners, box.label, id, box.crowd, box.difficult, box.score, bbox, truth, box.mask)

@@ -151,9 +151,8 @@ def _classes(root: Path, names: list[str], others: set[str], files: dict[str, Pa
     """CVAT's label map, VOC's 20 or the names in use: the same list whatever the split."""
     if (root / "labelmap.txt").is_file():
         declared = [line.rsplit(":", 3)[0] for line in read_lines(root / "labelmap.txt") if not line.startswith("# ")]
-        if declared[:1] == [
-            "background"
-        ]:  # CVAT's own, unless boxes have it too; then it comes last, to keep the indices
+        # The first is CVAT's own, unless boxes have it too; then it comes last, to keep the indices.
+        if declared[:1] == ["background"]:
             declared = declared[1:] + declared[:1] * ("background" in names and "background" not in declared[1:])
         return ClassNames(declared, declared=True)
     if set(names) != set(VOC.names):

@@ -7,6 +7,7 @@ import numpy as np
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import write_text
 from boxseg.core.masks import PALETTE, write_class_image
+from boxseg.core.processes import map_cores
 from boxseg.core.records import Sample
 from boxseg.core.windows import Window
 from boxseg.datamodules.formats.writing import Export
@@ -59,10 +60,10 @@ def write(export: Export) -> None:
         if sample.objects or not semantic.any():
             instances = np.where(semantic == classes.ignore_index, 255, 0).astype(np.uint8)
             for value, (_, mask) in sorted(enumerate(export.objects(sample), 1), key=lambda item: -item[1][0].area):
-                instances[mask.window.slices][mask.foreground] = value
+                mask.paint(instances, value)
             write_class_image(out / "SegmentationObject" / f"{sample.name}.png", instances)
 
-    list(export.map(convert, export.samples))
+    list(map_cores(convert, export.samples))
     for split in set(map(export.split, export.samples)):
         names = "".join(f"{sample.name}\n" for sample in export.samples if export.split(sample) == split)
         write_text(out / "ImageSets" / "Segmentation" / f"{split}.txt", names)

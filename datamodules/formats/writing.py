@@ -1,10 +1,9 @@
 """What the writers of all formats share."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from PIL import ExifTags, Image
 
@@ -22,8 +21,6 @@ class Export:
     folder: LabelFolder
     out: Path
     polygons: bool
-    map: Callable[[Callable[[Sample], Any], Iterable[Sample]], Iterator[Any]]
-    """Runs the work for each image, in order."""
 
     def split(self, sample: Sample) -> str:
         """`train`, `val` or `test`."""

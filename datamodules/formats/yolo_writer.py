@@ -7,6 +7,7 @@ import yaml
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import write_text
 from boxseg.core.polygons import join, to_polygons
+from boxseg.core.processes import map_cores
 from boxseg.core.records import Sample
 from boxseg.datamodules.formats.writing import Export
 
@@ -31,11 +32,11 @@ def write(export: Export) -> None:
         export.copy_image(sample, export.out / "images" / place)
         for box, mask in export.objects(sample):
             points = join(to_polygons(mask.whole, mask.window)) / sample.shape[::-1]
-            lines.append(f"{box.label - 1} {' '.join(f'{value:.6f}' for value in points.ravel())}\n")
+            lines.append(f"{box.label - 1} {' '.join(map('{:.6f}'.format, points.ravel().tolist()))}\n")
         if sample.annotated:
             write_text(export.out / "labels" / f"{place}.txt", "".join(lines))
 
-    list(export.map(convert, export.samples))
+    list(map_cores(convert, export.samples))
     splits = {split: f"images/{split}" for split in sorted(set(map(export.split, export.samples)))}
     for needed in ("train", "val"):  # Ultralytics needs both
         if needed not in splits:

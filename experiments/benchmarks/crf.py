@@ -8,11 +8,11 @@ import torch.nn.functional as F
 
 from boxseg.core.images import read_image
 from boxseg.core.recipe import CrfSettings
+from boxseg.core.threads import map_threads
 from boxseg.datamodules.truth import true_semantic
 from boxseg.experiments.benchmarks.harness import VOC, show
 from boxseg.ops.crf import dense_crf
 from boxseg.workflows.data import load_dataset
-from boxseg.workflows.threads import map_threads
 
 _IMAGES = 20
 

@@ -10,14 +10,14 @@ from boxseg.core.images import read_image
 from boxseg.core.label_folder import LabelFolder
 from boxseg.core.masks import BoxMask
 from boxseg.core.records import Dataset, Sample
+from boxseg.core.threads import map_threads
 from boxseg.core.windows import Window
 from boxseg.datamodules.truth import true_objects
 from boxseg.experiments.benchmarks.harness import DATA, VOC, fresh, show, timed
 from boxseg.labelgen.grabcut import opencv_grabcut
 from boxseg.metrics.objects import score_object
 from boxseg.workflows.data import load_dataset
-from boxseg.workflows.evaluate import mean, object_scores
-from boxseg.workflows.threads import map_threads
+from boxseg.workflows.evaluate import compare_objects, mean
 
 SETS = {  # the data, its split, and the pixels that an object must exceed to count
     "voc": (VOC, "val", 0),
@@ -42,9 +42,10 @@ COLUMNS = ("data", "method", "label IoU", "precision", "ignored", "Spearman", "s
 def figures(path: Path, dataset: Dataset, least: int) -> list[float | None]:
     """Label IoU, precision, share ignored, and the rank correlation of `quality` with the true IoU."""
     folder, rows = LabelFolder(path), []
+    table = folder.classes.indices_in(dataset.classes)
     for sample in dataset.samples:
         counted = {box.id for box, true in true_objects(sample)[0] if true.foreground.sum() > least}
-        scored = object_scores(folder, sample, folder.samples[sample.name])
+        scored, _ = compare_objects(sample, folder.samples[sample.name], table, true_objects(sample))
         rows += [(*score, found.truth["quality"]) for box, found, score in scored if found and box.id in counted]
     iou, precision, ignored, quality = np.transpose(rows)
     return [mean(iou), mean(precision), mean(ignored), float(spearmanr(iou, quality)[0])]

@@ -14,9 +14,9 @@ import numpy as np
 from PIL import Image
 
 from boxseg.cli.main import main as command
+from boxseg.core.threads import map_threads
 from boxseg.experiments.benchmarks.harness import OUT, fresh, show, timed, tiny_model
 from boxseg.experiments.benchmarks.workloads import workload
-from boxseg.workflows.threads import map_threads
 
 INPUTS = {
     "1 image": (1, None, None),

@@ -24,6 +24,10 @@ session = onnxruntime.InferenceSession(f"{folder}/model.onnx")
 program = torch.export.load(f"{folder}/model.pt2").module()
 for case in cases:
     inputs = dict(np.load(case))
+    if "boxes" in inputs:
+        empty = inputs | {"boxes": inputs["boxes"][:, :0]}
+        for scores in (session.run(["scores"], empty)[0], program(*map(torch.tensor, empty.values()))):
+            assert scores.shape == (len(inputs["images"]), 0, *inputs["images"].shape[1:3])
     np.savez(case, onnx=session.run(["scores"], inputs)[0], pt2=program(*map(torch.tensor, inputs.values())).detach())
 """
 

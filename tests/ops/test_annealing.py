@@ -135,7 +135,7 @@ settings = SearchSettings(steps=40, temperature=2e4, cooling=0.9, start=0.2)
 jobs = [search(problem(seed, 9 + seed), energy, settings, seed) for seed in (0, 1)]
 for _, chains in jobs:
     chains.starts[:] = np.random.default_rng(0).integers(9, size=chains.starts.shape)
-weights = Weights(*(float(getattr(energy, name)) for name in Weights._fields))
+weights = Weights.of(energy)
 found = annealing_triton.search(jobs, weights, torch.device("cuda" if on_gpu else "cpu"))
 for ours, theirs, (_, chains) in zip(found, anneal(jobs, energy, CPU), jobs):
     assert (ours.labels != chains.starts).any()

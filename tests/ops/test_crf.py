@@ -32,8 +32,9 @@ def test_the_images_of_a_batch_do_not_mix():
     torch.testing.assert_close(dense_crf(scores, images, CrfSettings()), apart, atol=1e-3, rtol=0)
 
 
-def test_best_classes_is_the_argmax_at_full_size():
+@pytest.mark.parametrize("shape", [(80, 120), (170, 201), (37, 50), (1500, 1900), (1, 700)])
+def test_best_classes_is_the_argmax_at_full_size(shape):
     scores = blobs(9)
-    assert (
-        best_classes(scores[0], (170, 201)) == F.interpolate(scores, (170, 201), mode="bilinear")[0].argmax(0)
-    ).all()
+    full = F.interpolate(scores, shape, mode="bilinear")[0]
+    chosen = full.gather(0, best_classes(scores[0], shape)[None].long())[0]
+    torch.testing.assert_close(chosen, full.amax(0), atol=1e-4, rtol=0)

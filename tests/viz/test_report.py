@@ -61,3 +61,18 @@ def test_runs_and_predictions_have_pages(open_page, trained, voc, tmp_path):
     assert (
         open_page(boxseg.report(boxseg.predict(trained, voc, tmp_path / "masks"))).locator("figure img").count() == 11
     )
+
+
+def test_images_that_are_ticked_stay_out_of_the_conversion(open_page, tmp_path):
+    labels = boxseg.label(fabricate.table(tmp_path), tmp_path / "labels", method="box")
+    page = open_page(boxseg.report(labels))
+    page.get_by_label("im2").first.check()
+    assert page.locator("input:checked").count() == 2  # both of its masks
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(rejected := tmp_path / download.value.suggested_filename)
+    boxseg.convert(labels, tmp_path / "yolo", to="yolo", leave_out=rejected)
+    assert sorted(path.stem for path in tmp_path.glob("yolo/*/train/*")) == sorted(["im0", "im1", "im3"] * 2)
+    rejected.write_text("im9\n")
+    with pytest.raises(boxseg.BoxsegError, match="'im9' is no image"):
+        boxseg.convert(labels, tmp_path / "other", to="yolo", leave_out=rejected)

@@ -95,8 +95,9 @@ def test_running_out_of_memory_shrinks_the_batch(method, tiny_sam, instance_run)
         if inputs[0].shape[method == "sam"] > 2 and inputs[0].ndim == 4:
             raise torch.OutOfMemoryError
 
-    network.get(method, lambda: generator.predictor.network.body)().register_forward_pre_hook(at_most_two)
-    for found, masks in zip(generator(scenes), expected, strict=True):
+    with network.get(method, lambda: generator.predictor.network.body)().register_forward_pre_hook(at_most_two):
+        shrunk = generator(scenes)
+    for found, masks in zip(shrunk, expected, strict=True):
         assert all((a.foreground == b.foreground).mean() > 0.99 for a, b in zip(found, masks, strict=True))
     assert batches.size == 2
 
