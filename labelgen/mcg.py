@@ -22,14 +22,15 @@ from boxseg.ops.hierarchy import RegionGraph, RegionTree, check_leaves, find_lea
 from boxseg.ops.outline import full_resolution
 from boxseg.ops.proposals import Pick, best_group
 
-SIZE = 640  # pixels; the longest side at which hierarchies are built
+ZOOM, SIZES = 0.75, (384, 640)
+"""Hierarchies are built on the image at this zoom, or as near as keeps its longer side within these pixels."""
 SCALES = (1.0, 0.5)
 
 
 class Mcg(BoxwiseGenerator):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self.pick = Pick(shape=0, boundary=0) if options.plain else Pick()
+        self.pick = Pick(shape=0, boundary=0, area=0) if options.plain else Pick()
         self.folder = Path(options.proposals) if options.proposals else None
         if self.folder and not self.folder.is_dir():
             raise BoxsegError(f"{self.folder}: --proposals must be a folder of .mat files")
@@ -42,7 +43,7 @@ class Mcg(BoxwiseGenerator):
 
     def settings(self) -> dict[str, Any]:
         source = (
-            {"proposals": "files"} if self.folder else {"size": SIZE, "scales": SCALES, "leaves": self.options.leaves}
+            {"proposals": "files"} if self.folder else {"size": SIZES, "scales": SCALES, "leaves": self.options.leaves}
         )
         return {"pick": asdict(self.pick), **source}
 
@@ -53,16 +54,16 @@ class Mcg(BoxwiseGenerator):
         return [self.folder / f"{name}.mat"] if self.folder else self.boundaries.files(name)
 
     def _proposals(self, scene: Scene) -> tuple[NDArray[np.int32], Chooser]:
-        """One hierarchy for each scale's boundaries and one for their mean, all on the same leaves."""
+        """One hierarchy for the finest scale's boundaries and one for the mean of all scales, on the same leaves."""
         if self.folder:
             return read_proposals(self.inputs(scene.name)[0], scene.image.shape[:2])
-        shape = shrunk(scene.image.shape, SIZE)
+        shape = shrunk(scene.image.shape, int(np.clip(ZOOM * max(scene.image.shape[:2]), *SIZES)))
         maps = [
             resize_image(self.boundaries.whole(scene, shrunk(shape, round(max(shape) * s) or 1)), shape) for s in SCALES
         ]
         combined = np.mean(maps, 0)
         graph = RegionGraph(find_leaves(maps[0], resize_image(scene.image, shape), self.options.leaves))
-        trees = [RegionTree.build(graph, boundary) for boundary in (*maps, combined)]
+        trees = [RegionTree.build(graph, boundary) for boundary in (maps[0], combined)]
         strengths = graph.strengths(combined)
         return graph.leaves, lambda box, in_ellipse, pick: best_group(trees, strengths, box, in_ellipse, pick)
 

@@ -90,7 +90,7 @@ def panoptic(
         "masks": generator and generator.settings(),
     }
     provenance = Provenance("panoptic", used, seed, digest(partitioner.fingerprint, generator and generator.weights()))
-    batch = 1 if partitioner.batches.size == 1 else 2 * partitioner.batches.size
+    batch = 2 * partitioner.batches.size if partitioner.batches.size > 1 else generator.batch if generator else 1
     summary = fill_folder(dataset, Path(out), provenance, produce, team, batch, detect=boxed.detect)
 
     def draw_search(sample: Sample) -> None:
