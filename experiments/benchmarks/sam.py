@@ -9,18 +9,10 @@ from boxseg.experiments.benchmarks.harness import DATA, fresh, show, timed
 from boxseg.experiments.benchmarks.labels import COLUMNS, SETS, measure
 
 _LOOP = """
-import sys, torch
-from PIL import Image
-from transformers import Sam2Model, Sam2Processor
+import sys
+from boxseg.experiments.benchmarks.peers import sam_loop
 from boxseg.workflows.data import load_dataset
-name = "facebook/sam2.1-hiera-tiny"
-model, processor = Sam2Model.from_pretrained(name), Sam2Processor.from_pretrained(name)
-for sample in load_dataset(sys.argv[1]).samples:
-    if sample.boxes:
-        image = Image.open(sample.path).convert("RGB")
-        inputs = processor(image, input_boxes=[sample.corners.tolist()], return_tensors="pt")
-        with torch.no_grad():
-            processor.post_process_masks(model(**inputs, multimask_output=False).pred_masks, inputs["original_sizes"])
+list(map(sam_loop(), (sample for sample in load_dataset(sys.argv[1]).samples if sample.objects)))
 """
 
 

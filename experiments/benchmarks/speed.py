@@ -2,21 +2,29 @@
 
 import contextlib
 import io
-import json
 import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from boxseg.cli.main import main as command
+from boxseg.core.label_folder import LabelFolder, semantic_path
+from boxseg.core.processes import map_cores
+from boxseg.core.records import Sample
 from boxseg.core.threads import map_threads
+from boxseg.datamodules.semantic import Target, TrainingCrops
+from boxseg.experiments.benchmarks import peers
 from boxseg.experiments.benchmarks.harness import OUT, fresh, show, timed, tiny_model
 from boxseg.experiments.benchmarks.workloads import workload
+from boxseg.workflows.recipes import load_recipe
 
 INPUTS = {
     "1 image": (1, None, None),
@@ -25,28 +33,20 @@ INPUTS = {
     "8 × 12 megapixels": (8, 4000, None),
     "500 boxes": (1, 1600, 500),
 }
-_ALL, _FEW, _ONE = (
-    tuple(INPUTS),
-    ("1 image", "200 images", "8 × 12 megapixels", "500 boxes"),
-    ("1 image", "8 × 12 megapixels"),
-)
-COMMANDS = {
-    "check DATA": _ALL,
-    "label DATA --method box --out OUT": _ALL,
-    "label DATA --method box-i --out OUT": _ALL,
-    "label DATA --method ellipse --out LABELS": _ALL,
-    "convert LABELS --to coco --out OUT": _ALL,
-    "convert LABELS --to yolo --out OUT": _ALL,
-    "convert LABELS --to voc --out OUT": _ALL[:4],
-    "evaluate LABELS DATA": _ALL,
-    "report LABELS": _ALL,
-    "label DATA --method grabcut+ --out OUT": _FEW,
-    "label DATA --method mcg --out OUT": _FEW,
-    "label DATA --method mg+ --out OUT": _ONE,
-    "label DATA --method grabcut+i --out OUT": _ONE,
-    "predict MODEL DATA --out OUT": _FEW[:3],
-    "panoptic DATA --detections input --out OUT": (*_ONE, "500 boxes"),
-}
+_LONG = 20  # seconds; a longer command's call is not timed, since they differ by the start-up alone
+
+
+class Part(NamedTuple):
+    """Slow work is timed on so many of an input's images, and scaled up. None leaves the input out."""
+
+    one: int | None = 1
+    photos: int | None = 200
+    thumbnails: int | None = 5000
+    large: int | None = 8
+    crowded: int | None = 1
+
+
+_WHOLE = Part()
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -56,44 +56,73 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def _decode_and_write(data: Path) -> None:
-    """The least that a command which makes masks must do, on all cores."""
-    (out := fresh("speed-limit")).mkdir()
-
-    def one(path: Path) -> None:
-        Image.fromarray(np.zeros(np.asarray(Image.open(path)).shape[:2], np.uint8)).save(
-            out / f"{path.stem}.png", compress_level=1
-        )
-
-    deque(map_threads(one, data.parent.glob("images/*")), maxlen=0)
+@cache
+def _labels(data: Path) -> LabelFolder:
+    timed("label", data, "--method", "ellipse", "--out", out := fresh(f"speed-labels-{data.parent.name}"))
+    return LabelFolder(out)
 
 
-def _cocoeval(data: Path, labels: Path) -> None:
-    """It gives COCO's AP alone."""
-    from pycocotools.coco import COCO
-    from pycocotools.cocoeval import COCOeval
-
-    true, rows = COCO(data), json.loads((labels / "instances.json").read_text())["annotations"]
-    true.dataset["info"] = {}
-    evaluation = COCOeval(true, true.loadRes([row | {"score": row["quality"]} for row in rows]), "segm")
-    evaluation.evaluate()
-    evaluation.accumulate()
+@cache
+def _box_net() -> Path:
+    """Its training does not bear on its speed, so it is short."""
+    options = ("--config", "box-net", "--trainer.max_steps", 30, "--data.holdout", 0)
+    timed("train", workload(8), *options, "--out", out := fresh("speed-box-net"))
+    return out
 
 
-def _loader(data: Path) -> tuple[float, float]:
-    """Seconds for 200 training crops of the `quick` recipe, and for decoding as many images."""
-    from functools import partial
+def _row(title: str, part: Part, cell: Callable[[Path, float], str]) -> None:
+    """`cell` gets the data, and the factor by which it falls short of the input."""
+    cells = [
+        cell(workload(count, longest, boxes), images / count) if count else "-"
+        for count, (images, longest, boxes) in zip(part, INPUTS.values(), strict=True)
+    ]
+    show(title, *cells)
 
-    from boxseg.core.label_folder import LabelFolder
-    from boxseg.datamodules.semantic import Target, TrainingCrops
-    from boxseg.workflows.recipes import load_recipe
 
-    folder, recipe = LabelFolder(data), load_recipe("quick", {})
-    table, samples = folder.classes.indices_in(folder.classes), list(folder.samples.values())
-    examples = [(sample, Target(partial(folder.semantic, sample), table, sample.path)) for sample in samples]
-    crops, keys = TrainingCrops(examples, recipe.model, recipe.data), [k % len(samples) for k in range(200)]
-    ours = seconds(lambda: [crops[k, k] for k in keys])
-    return ours, seconds(lambda: [np.asarray(Image.open(samples[k].path)).shape for k in keys])
+def _in_words(value: float, factor: float = 1) -> str:
+    value *= factor
+    return "~" * (factor > 1) + f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+
+
+def ours(template: str, part: Part = _WHOLE) -> None:
+    def words(data: Path) -> list[str]:
+        names: dict[str, Any] = {"DATA": lambda: data, "LABELS": lambda: _labels(data).path, "MODEL": tiny_model}
+        names |= {"OUT": partial(fresh, "speed-out"), "BOXNET": _box_net}
+        return [str(names[word]()) if word in names else word for word in template.split()]
+
+    def call(data: Path) -> float:
+        arguments = words(data)
+        return seconds(lambda: command(arguments) and sys.exit(f"{arguments} failed"))
+
+    def cell(data: Path, factor: float) -> str:
+        if factor > 1:
+            return _in_words(call(data), factor)
+        whole = timed(*words(data)).seconds
+        return _in_words(whole) + ("" if whole > _LONG else f", {_in_words(call(data))}")
+
+    call(workload(1))  # a call is timed with its libraries loaded
+    hidden = ("--out", "--method", "--model")
+    _row(
+        "`" + " ".join(word for word in template.split() if not word.isupper() and word not in hidden) + "`", part, cell
+    )
+
+
+def theirs(title: str, peer: peers.Peer, spread: Callable[..., Iterable[object]], part: Part = _WHOLE) -> None:
+    """With its libraries and its network loaded, and its annotations read."""
+
+    def cell(data: Path, factor: float) -> str:
+        samples = list(_labels(data).samples.values())
+        fresh("speed-peer").mkdir()
+        return _in_words(seconds(lambda: deque(spread(peer, samples), maxlen=0)), factor)
+
+    cell(workload(1), 1)
+    _row(title, part, cell)
+
+
+def _by_box(peer: peers.Peer, samples: Sequence[Sample]) -> Iterable[object]:
+    """One image's boxes on all cores too."""
+    groups = [replace(s, boxes=s.boxes[k : k + 25]) for s in samples for k in range(0, len(s.boxes), 25)]
+    return map_threads(peer, groups)
 
 
 def start_up() -> None:
@@ -102,31 +131,70 @@ def start_up() -> None:
         show(" ".join(words[1:]), min(runs))
 
 
+def files() -> None:
+    theirs("The limit: decode and write", peers.decode_and_write(OUT / "speed-peer"), map_cores)
+    ours("check DATA")
+    for method in ("box", "box-i", "ellipse"):
+        ours(f"label DATA --method {method} --out OUT")
+    ours("report LABELS")
+    ours("convert LABELS --to coco --out OUT")
+    ours("convert LABELS --to voc --out OUT", Part(crowded=None))
+    ours("convert LABELS --to yolo --out OUT")
+    theirs("Its peer: pycocotools and OpenCV's contours", peers.contours(OUT / "speed-peer"), map_cores)
+    ours("evaluate LABELS DATA")
+    _row("Its peer: pycocotools", Part(), lambda data, _: _in_words(seconds(peers.coco_ap, data, _labels(data).path)))
+
+
+def generators() -> None:
+    ours("label DATA --method grabcut+ --out OUT")
+    ours("label DATA --method mcg --out OUT")
+    ours("label DATA --method mg+ --out OUT")
+    ours("label DATA --method grabcut+i --out OUT", Part(photos=40, thumbnails=100))
+    ours("label DATA --method grabcut --out OUT", Part(photos=40, thumbnails=500, large=None))
+    theirs("Their peer: `cv2.grabCut`", peers.grabcut, _by_box, Part(photos=40, thumbnails=500, large=2))
+    ours("label DATA --method box-net --model BOXNET --out OUT", Part(photos=40, thumbnails=200))
+    ours("label DATA --method sam --out OUT", Part(photos=16, thumbnails=16))
+    theirs("Their peer: a loop of SAM", peers.sam_loop(), map, Part(photos=8, thumbnails=8))
+
+
+def models() -> None:
+    out = OUT / "speed-peer"
+    ours("predict MODEL DATA --out OUT", Part(crowded=None))
+    theirs(
+        "Its peer: a PyTorch loop", peers.torch_loop(tiny_model(), out, False), map, Part(thumbnails=500, crowded=None)
+    )
+    ours("predict MODEL DATA --crf true --out OUT", Part(thumbnails=500, crowded=None))
+    few = Part(photos=40, thumbnails=500, large=2, crowded=None)
+    theirs("Its peer: that loop and pydensecrf", peers.torch_loop(tiny_model(), out, True), map_threads, few)
+    ours("panoptic DATA --detections input --out OUT", Part(thumbnails=200))
+
+
+def loader() -> None:
+    """Milliseconds for a crop of the `quick` recipe, on one core."""
+
+    def measure(name: str) -> None:
+        folder, recipe = _labels(workload(*INPUTS[name])), load_recipe("quick", {})
+        table, samples = folder.classes.indices_in(folder.classes), list(folder.samples.values())[:200]
+        examples = [(sample, Target(partial(folder.semantic, sample), table, sample.path)) for sample in samples]
+        crops, peer = TrainingCrops(examples, recipe.model, recipe.data), peers.torchvision_crops(recipe, folder.path)
+        steps: list[Callable[[int, Sample], object]] = [
+            lambda _, s: [np.asarray(Image.open(path)) for path in (s.path, semantic_path(folder.path, s.name))],
+            lambda k, _: crops[k, k],
+            lambda k, _: crops[k, k + len(samples)],
+            lambda _, sample: peer(sample),
+        ]
+        totals = (seconds(deque, map(step, range(len(samples)), samples), 0) for step in steps)
+        show(name, *(f"{1000 * total / len(samples):.1f}" for total in totals))
+
+    show("ms a crop", "decoding", "first epoch", "later epochs", "torchvision")
+    for name in list(INPUTS)[1:4]:
+        list(map_threads(measure, [name]))
+
+
 def main() -> None:
     start_up()
-    data = {name: workload(*sizes) for name, sizes in INPUTS.items()}
-    labels = {name: OUT / f"speed-labels-{k}" for k, name in enumerate(INPUTS)}
     show("seconds: command, Python call", *INPUTS)
-    show("decode and write", *(f"{seconds(_decode_and_write, d):.2f}" for d in data.values()))
-    for template, inputs in COMMANDS.items():
-        cells = dict.fromkeys(INPUTS, "-")
-        for name in inputs:
-
-            def words(name: str = name, template: str = template) -> list[str]:
-                own = fresh(labels[name].name) if template.endswith("--out LABELS") else labels[name]
-                names = {"DATA": data[name], "LABELS": own, "OUT": fresh("speed-out"), "MODEL": tiny_model()}
-                return [str(names.get(word, word)) for word in template.split()]
-
-            if name == inputs[0]:
-                seconds(command, words())  # a call is timed with its libraries loaded
-            whole, again = timed(*words()).seconds, words()
-            cells[name] = f"{whole:.1f}, {seconds(command, again):.2f}"
-        show(
-            " ".join(word for word in template.split() if not word.isupper() and word not in ("--out", "--method")),
-            *cells.values(),
-        )
-    show("pycocotools", *(f"{seconds(_cocoeval, data[n], labels[n]):.2f}" for n in INPUTS))
-    show(
-        "200 training crops, their decoding",
-        *("{:.2f}, {:.2f}".format(*_loader(labels[n])) if n in _ALL[1:4] else "-" for n in INPUTS),
-    )
+    files()
+    generators()
+    models()
+    loader()
