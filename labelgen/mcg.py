@@ -43,7 +43,9 @@ class Mcg(BoxwiseGenerator):
 
     def settings(self) -> dict[str, Any]:
         source = (
-            {"proposals": "files"} if self.folder else {"size": SIZES, "scales": SCALES, "leaves": self.options.leaves}
+            {"proposals": "files"}
+            if self.folder
+            else {"zoom": ZOOM, "size": SIZES, "scales": SCALES, "leaves": self.options.leaves}
         )
         return {"pick": asdict(self.pick), **source}
 

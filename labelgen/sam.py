@@ -70,7 +70,9 @@ class Sam(Generator):
         self.batches = Batches(self.device, cpu=1, gpu=8)  # boxes in one pass of the decoder
 
     def settings(self) -> dict[str, Any]:
-        return {"model": self.name, "size": self.size, "shapes": list(self.twins), "level": self.level}
+        return {"model": self.name, "size": self.size} | (
+            {"shapes": list(self.twins), "level": _LEVEL} if self.twins else {}
+        )
 
     def weights(self) -> str:
         return folder_fingerprint(self.folder)
@@ -78,12 +80,19 @@ class Sam(Generator):
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
         return [list(self._masks(scene)) if len(scene.boxes) else [] for scene in scenes]
 
+    def _placed(self, shape: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The height and width of the network's input, and those of an image of that `shape` within it."""
+        if not self.stretches:
+            return np.full(2, self.size), np.maximum(1, np.rint(shape * self.size / shape.max())).astype(np.int64)
+        canvas = np.where(_OBLONG * shape < shape.max(), _SHORT_SIZE if self.twins else self.size, self.size)
+        return canvas, canvas
+
     def _masks(self, scene: Scene) -> Iterator[BoxMask]:
         original = np.array(scene.image.shape[:2])
-        extent = original if self.stretches else original.max()
-        canvas = np.where(bool(self.twins) & (_OBLONG * original < original.max()), _SHORT_SIZE, self.size)
-        height, width = np.maximum(1, np.rint(original * canvas / extent)).astype(int).tolist()
-        model, share = self.twins.get((height, width), self.model), (height, width) / (original * canvas)
+        canvas, placed = self._placed(original)
+        share = placed / canvas / original  # of the input, that a pixel of the image covers along y and x
+        height, width = placed.tolist()
+        model = self.twins.get((height, width), self.model)
         image = torch.tensor(resize_image(scene.image, (height, width)), device=self.device)
         with turn_on(self.device), fast_precision(self.device):
             pixels = F.pad(self.normalise(image[None]), (0, canvas[1] - width, 0, canvas[0] - height))

@@ -10,7 +10,7 @@ from torch import Tensor
 from boxseg.core.masks import BoxMask
 from boxseg.core.recipe import OptimiserSettings
 from boxseg.core.windows import Window
-from boxseg.metrics.objects import score_object
+from boxseg.metrics.objects import mask_iou
 from boxseg.models.optimisation import configure
 from boxseg.models.segmenter import Segmenter
 from boxseg.models.semantic_module import SELECTION_METRIC
@@ -47,7 +47,7 @@ class InstanceModule(pl.LightningModule):
             for sums, key in zip(self._sums, ("boxes", "truth"), strict=True):
                 if key in batch and batch[key][0].any():
                     true, void = batch[key].cpu().numpy()
-                    sums += (score_object(mask, BoxMask(Window(0, 0, *true.shape[::-1]), true), void).iou, 1)
+                    sums += (mask_iou(mask, BoxMask(Window(0, 0, *true.shape[::-1]), true), void), 1)
 
     def on_validation_epoch_end(self) -> None:
         sums = self.trainer.strategy.reduce(torch.tensor(self._sums, device=self.device), reduce_op="sum").tolist()

@@ -1,6 +1,7 @@
 """Finding, decoding and resizing images."""
 
 import os
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile
 
 from boxseg.core import limits
 from boxseg.core.errors import ImageError
@@ -30,6 +31,15 @@ SUFFIXES = {
     ".tif",
     ".tiff",
     ".webp",
+}
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
 }
 T = TypeVar("T", bound=np.generic)
 
@@ -60,7 +70,7 @@ def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
             yield image
     except Image.DecompressionBombError:
         raise ImageError(f"{path}: more than the limit of {limits.PIXELS_PER_IMAGE:,} pixels") from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
         raise ImageError(f"{path}: cannot be read as an image: {error}") from error
 
 
@@ -79,13 +89,14 @@ def read_shapes(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
 def read_image(path: Path, upright: bool = True) -> Pixels:
     """Any image as 8-bit RGB; `upright` applies its EXIF rotation."""
     with open_image(path) as image:
-        if upright and _orientation(image) != 1:
-            ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith(("I", "F")):
-            return as_rgb(np.asarray(image))
         if is_deep_colour(image):
             return _read_deep_colour(path, upright)
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGBA").convert("RGB"))
+        # Pillow's exif_transpose also rewrites the EXIF data, and fails where that is damaged.
+        turn = _TURNS.get(_orientation(image)) if upright else None
+        picture = image if turn is None else image.transpose(turn)
+        if picture.mode.startswith(("I", "F")):
+            return as_rgb(np.asarray(picture))
+        return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGBA").convert("RGB"))
 
 
 def verify_image(path: Path) -> None:

@@ -1,9 +1,11 @@
 """Spreading short pieces of work over the cores. On threads, Python's lock would let only one of them run."""
 
+import atexit
 import ctypes
 import gc
 import logging
 import signal
+import socket
 import sys
 import threading
 import time
@@ -58,11 +60,19 @@ def _can_fork() -> bool:
 
 
 def _map_forked(function: Callable[[Item], Result], runs: Sequence[Sequence[Item]], cores: int) -> Iterator[Result]:
-    """Child k takes every `cores`-th run. A full pipe makes it wait, which bounds memory; a closed one ends it."""
+    """Child k takes every `cores`-th run. A full pipe makes it wait, which bounds memory; a shut one ends it."""
     from multiprocessing import get_context
 
     context, pipes = get_context("fork"), list[Any]()
+
+    def stop() -> None:
+        """A shutdown, unlike a close, also holds where a later fork has inherited the pipe."""
+        while pipes:
+            with pipes.pop() as pipe, socket.fromfd(pipe.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as same:
+                same.shutdown(socket.SHUT_RDWR)
+
     with single_threaded(), ExitStack() as stack:
+        stack.callback(atexit.unregister, stop)
         for rank in range(cores):
             pipe, end = context.Pipe()
             pipes.append(pipe)
@@ -72,7 +82,8 @@ def _map_forked(function: Callable[[Item], Result], runs: Sequence[Sequence[Item
                 with end, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
                     child.start()
                 stack.callback(child.join)
-                stack.callback(lambda: [each.close() for each in pipes])
+                stack.callback(stop)
+                atexit.register(stop)  # a traceback may keep this generator open, and Python waits for children
             finally:
                 signal.pthread_sigmask(signal.SIG_SETMASK, held)
         for index in range(len(runs)):
@@ -101,7 +112,7 @@ def _serve(function: Callable[[Item], Result], runs: Sequence[Sequence[Item]], e
             results, failure = [], None
             try:
                 for item in run:
-                    if end.poll():  # the parent has closed its end
+                    if end.poll():  # the parent has shut its end
                         return
                     results.append(function(item))
             except Exception as error:

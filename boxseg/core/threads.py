@@ -7,12 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _MOST_THREADS = 16  # past this the interpreter lock is the limit and only memory grows; use --devices
-_unfinished: set[Future[Any]] = set()
+_unfinished: list[None] = []  # one for each item; a list is a counter that threads can share
 _worker = threading.local()
 
 
@@ -62,9 +62,9 @@ def _map_on(
             weight = load(item)
             while pending and (len(pending) > 2 * threads or weight + sum(w for _, w in pending) > 1):
                 yield pending.popleft()[0].result()
+            _unfinished.append(None)
             pending.append((future := pool.submit(function, item), weight))
-            _unfinished.add(future)
-            future.add_done_callback(_unfinished.discard)
+            future.add_done_callback(lambda _: _unfinished.pop())
         while pending:
             yield pending.popleft()[0].result()
     finally:

@@ -17,7 +17,7 @@ class ObjectScore(NamedTuple):
     """Share of the box that is unsure."""
 
 
-def score_object(mask: BoxMask, true: BoxMask, void: Mask | None) -> ObjectScore:
+def mask_iou(mask: BoxMask, true: BoxMask, void: Mask | None) -> float:
     """Void pixels are left out, and unsure ones count as background."""
     inside = mask.window.slices
     foreground = mask.foreground if void is None else mask.foreground & ~void[inside]
@@ -26,11 +26,7 @@ def score_object(mask: BoxMask, true: BoxMask, void: Mask | None) -> ObjectScore
     placed[true.window.within(both).slices] = true.foreground
     shared = foreground & placed[mask.window.within(both).slices]
     hits, area, size = (int(np.count_nonzero(each)) for each in (shared, foreground, true.foreground))
-    return ObjectScore(
-        hits / max(1, area + size - hits),
-        hits / area if area else np.nan,
-        0.0 if mask.unsure is None else float(mask.unsure.mean()),
-    )
+    return hits / max(1, area + size - hits)
 
 
 def match_boxes(true: Boxes, labelled: Boxes) -> dict[int, int]:

@@ -1,6 +1,7 @@
 """The permutohedral lattice (Adams, Baek and Davis, 2010): a Gaussian blur in feature space in linear time."""
 
 import math
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +28,10 @@ class Lattice(NamedTuple):
 
     def blur(self, values: Tensor, gain: float = 1) -> Tensor:
         """(V+1, C) values on the vertices, times `gain`; the last row must be 0, and stays so."""
-        taps = (values.new_tensor([1, 0.5, 0.5]) * abs(gain) ** (1 / len(self.neighbours))).repeat(len(values), 1)
-        for axis in self.neighbours:
-            values = F.embedding_bag(axis, values, per_sample_weights=taps, mode="sum")
-        return values if gain >= 0 else -values
+        taps = values.new_tensor([1, 0.5, 0.5]).repeat(len(values), 1)
+        for axis, weights in zip(self.neighbours, chain([gain * taps], repeat(taps)), strict=False):
+            values = F.embedding_bag(axis, values, per_sample_weights=weights, mode="sum")
+        return values
 
 
 def _simplices(points: Tensor, strides: Tensor) -> tuple[Tensor, Tensor]:

@@ -30,6 +30,7 @@ class Findings:
     def __str__(self) -> str:
         data = self.dataset
         crowds = sum(box.crowd for sample in data.samples for box in sample.boxes)
+        unused = [name for name, count in self.counts if not count]
         return "\n".join(
             [
                 f"{data.source} ({data.format}), {data.selection}",
@@ -37,7 +38,8 @@ class Findings:
                 f"{len(data.classes.names)} classes",
                 f"{sum(not sample.boxes for sample in data.samples)} images have no box; "
                 f"{sum(not sample.annotated for sample in data.samples)} of them have no label file",
-                *(f"{count:8}  {name}" for name, count in self.counts),
+                *(f"{count:8}  {name}" for name, count in self.counts if count),
+                *([f"{0:8}  {', '.join(unused)}"] if unused else []),
                 f"{len(self.problems)} problems",
                 *map(str, self.problems),
             ]

@@ -1,10 +1,11 @@
 """`boxseg convert`."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike, claim, digest, file_digest, read_lines
+from boxseg.core.files import PathLike, claim, digest, file_digest, read_text
 from boxseg.core.label_folder import LabelFolder
 from boxseg.core.processes import map_cores
 from boxseg.core.records import class_key
@@ -59,7 +60,8 @@ def convert(
         *(corrected if to == "voc" else ()),
         *sorted(skipped),
     )
-    with claim(out, f"{to} data set (from labels {origin[:8]})"):
+    less = f", without {len(skipped)} images" if skipped else ""
+    with claim(out, f"{to} data set (from labels {origin[:8]}{less})"):
         if (out / writer.INDEX).exists():  # it may have been corrected since
             log.info("%s is converted already, and is left as it is", out)
         else:
@@ -68,13 +70,15 @@ def convert(
 
 
 def _named_in(file: Path, labels: LabelFolder) -> set[str]:
-    """A line is an image's name as the report shows it, or else its file's name with or without the extension."""
-    exact, loose, names = {name.strip(): name for name in labels.samples}, defaultdict(list), set()
+    """A line is an image's name as the report shows it, or else its file's name or path."""
+    loose, names = defaultdict(list), set()
     for name, sample in labels.samples.items():
         for spelling in set(map(class_key, (name, name + sample.path.suffix, sample.path.name, sample.path.stem))):
             loose[spelling].append(name)
-    for line in read_lines(file):
-        found = [exact[line]] if line in exact else loose.get(class_key(line.replace("\\", "/")), [])
+    for line in filter(str.strip, re.split(r"\r\n?|\n", read_text(file))):
+        folders = class_key(line.strip().strip('"').replace("\\", "/")).split("/")
+        tails = ("/".join(folders[start:]) for start in range(len(folders)))
+        found = [line] if line in labels.samples else next(filter(None, map(loose.get, tails)), [])
         if len(found) != 1:
             cause = f"could be {found[0]} or {found[1]}" if found else f"is no image of {labels.path}"
             raise BoxsegError(f"{file}: {line!r} {cause}; each line must name one image")

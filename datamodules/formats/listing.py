@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
@@ -226,5 +226,4 @@ def usable_boxes(entry: Entry, shape: tuple[int, int], ids: Iterator[int], probl
         if entry.relative and truth:
             truth = [[value * (sy if k % 2 else sx) for k, value in enumerate(polygon)] for polygon in truth]
         id = next(ids) if box.id is None else box.id
-        bbox = None if swapped else box.bbox
-        yield Box(corners, box.label, id, box.crowd, box.difficult, box.score, bbox, truth, box.mask)
+        yield replace(box, corners=corners, id=id, bbox=None if swapped else box.bbox, truth=truth)

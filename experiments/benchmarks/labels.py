@@ -15,7 +15,7 @@ from boxseg.core.windows import Window
 from boxseg.datamodules.truth import true_objects
 from boxseg.experiments.benchmarks.harness import DATA, VOC, fresh, show, timed
 from boxseg.labelgen.grabcut import opencv_grabcut
-from boxseg.metrics.objects import score_object
+from boxseg.metrics.objects import mask_iou
 from boxseg.workflows.data import load_dataset
 from boxseg.workflows.evaluate import compare_objects, mean
 
@@ -81,7 +81,7 @@ def _peer(name: str) -> float:
     for sample, found in zip(samples, masks, strict=True):
         objects, void = true_objects(sample)
         ious += [
-            score_object(m, true, void).iou
+            mask_iou(m, true, void)
             for m, (_, true) in zip(found, objects, strict=True)
             if true.foreground.sum() > least
         ]

@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from boxseg.core import limits
 from boxseg.core.errors import ImageError
@@ -45,3 +45,14 @@ def test_truncated_and_oversized_images_are_named(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "PIXELS_PER_IMAGE", 100)
     with pytest.raises(ImageError, match="limit of 100 pixels"):
         read_shapes(path)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_exif_orientation_turns_as_pillow_does(orientation, tmp_path):
+    (exif := Image.Exif())[0x0112] = orientation
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(6, 9, 3), dtype=np.uint8)).save(
+        tmp_path / "a.jpg", exif=exif
+    )
+    np.testing.assert_array_equal(
+        read_image(tmp_path / "a.jpg"), ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg"))
+    )

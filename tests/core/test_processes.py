@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -25,7 +26,9 @@ def slow(k):
 
 
 def run(code):
-    return subprocess.run([sys.executable, "-c", PREAMBLE + code], capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        [sys.executable, "-c", PREAMBLE + code], capture_output=True, text=True, check=True, timeout=60
+    ).stdout
 
 
 def test_results_come_in_order_from_other_processes():
@@ -71,8 +74,15 @@ def test_a_forked_job_that_is_stopped_goes_on_to_the_same_files(sign, tmp_path):
 
 
 def test_idle_cores_help_with_a_lone_item():
-    import threading
-
     together = threading.Barrier(2, timeout=20)
     (arrivals,) = map_threads(lambda _: sorted(map_idle(lambda _: together.wait(), range(2))), [None])
     assert arrivals == [0, 1]
+
+
+def test_a_map_that_is_left_open_holds_up_neither_another_nor_the_exit():
+    code = """
+first, second = (map_cores(lambda k: (slow(k), bytes(50_000)), items) for _ in range(2))
+print([next(each)[0][0] for each in (first, second) for _ in range(5)][-1])
+first.close()
+"""
+    assert run(code).split() == ["4"]

@@ -8,7 +8,7 @@ from boxseg.core.masks import BoxMask
 from boxseg.core.windows import Window
 from boxseg.datamodules.formats.bsds import read_annotations
 from boxseg.metrics.boundary import boundary_counts, f_measure, thin_ridges
-from boxseg.metrics.objects import match_boxes, score_object
+from boxseg.metrics.objects import mask_iou, match_boxes
 from boxseg.metrics.semantic import class_counts, class_ious
 
 
@@ -26,7 +26,7 @@ def test_an_ignored_prediction_is_a_miss():
 def test_object_scores_leave_void_out():
     mask = BoxMask(Window(0, 0, 4, 1), np.array([[1, 1, 1, 0]], bool), np.array([[0, 0, 0, 1]], bool))
     true, void = np.array([[[0, 0, 1, 1, 1]], [[1, 0, 0, 0, 0]]], bool)
-    assert score_object(mask, BoxMask(Window(0, 0, *true.shape[::-1]), true), void) == (0.25, 0.5, 0.25)
+    assert mask_iou(mask, BoxMask(Window(0, 0, *true.shape[::-1]), true), void) == 0.25
 
 
 def test_boxes_are_matched_by_place():

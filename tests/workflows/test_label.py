@@ -145,3 +145,16 @@ def test_a_corrected_mask_is_never_lost(tmp_path):
 def test_a_label_folders_coco_file_leads_to_the_photos(voc, tmp_path):
     boxseg.label(voc, tmp_path, method="box")
     assert boxseg.check(tmp_path / "instances.json").dataset.image_root == voc / "JPEGImages"
+
+
+def test_evaluate_gives_the_scores_that_counting_pixels_does(voc, tmp_path):
+    labels, rows = LabelFolder(boxseg.label(voc, tmp_path, method="box-i").path), []
+    for sample in boxseg.check(voc).dataset.samples:
+        indices, own = np.asarray(Image.open(sample.object_mask)), labels.samples[sample.name]
+        for value, box in enumerate(own.objects, 1):
+            mask, true = labels.mask(own, box), indices == value
+            found = mask.full(sample.shape) & (indices != 255)
+            hits = (found & true).sum()
+            rows.append((hits / (found | true).sum(), hits / found.sum(), mask.unsure.mean()))
+    scores = boxseg.evaluate(labels.path, voc)
+    assert [scores.label_iou, scores.precision, scores.ignored] == pytest.approx(np.mean(rows, 0))
