@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import logging
+import select
 import signal
 import socket
 import sys
@@ -21,7 +22,7 @@ from boxseg.core.threads import Item, Result, core_count, map_threads, single_th
 _FEW = 16  # items for each core; with fewer, timing the first ones alone would leave the other cores idle too long
 _WORTH_A_FORK = 0.06  # seconds of work in all
 _WORTH_A_THREAD = 1e-3  # seconds for an item
-_RUN = 0.01  # seconds of work whose results are sent together
+_RUN = 0.02  # seconds of work whose results are sent together
 _STOPS = {signal.SIGINT, signal.SIGTERM}
 log = logging.getLogger("boxseg")
 
@@ -107,12 +108,13 @@ def _serve(function: Callable[[Item], Result], runs: Sequence[Sequence[Item]], e
         pipe.close()
     records = SimpleQueue[logging.LogRecord]()
     log.handlers, log.propagate = [QueueHandler(records)], False
+    (watch := select.poll()).register(end, select.POLLIN)
     with suppress(ConnectionError):
         for run in runs:
             results, failure = [], None
             try:
                 for item in run:
-                    if end.poll():  # the parent has shut its end
+                    if watch.poll(0):  # the parent has shut its end
                         return
                     results.append(function(item))
             except Exception as error:
