@@ -79,12 +79,15 @@ class Generator(ABC):
 class BoxwiseGenerator(Generator):
     """A generator that takes one box at a time."""
 
+    holds_lock: bool = True
+    """Whether `mask` mostly runs Python, so that other threads could not help with an image's boxes."""
+
     @abstractmethod
     def mask(self, scene: Scene, window: Window) -> BoxMask:
         """Its `quality` is filled in afterwards."""
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        spread = map if self.forkable else map_idle  # what is worth a fork holds Python's lock
+        spread = map if self.holds_lock else map_idle
         return [list(spread(partial(self._rated, scene), scene.windows)) for scene in scenes]
 
     def _rated(self, scene: Scene, window: Window) -> BoxMask:

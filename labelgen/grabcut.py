@@ -32,6 +32,8 @@ def opencv_grabcut(image: Pixels, window: Window, seed: int = 0) -> Mask:
 
 
 class GrabCut(BoxwiseGenerator):
+    forkable, holds_lock = True, False
+
     def mask(self, scene: Scene, window: Window) -> BoxMask:
         foreground = opencv_grabcut(scene.image, window, self.options.seed)
         return BoxMask(window, foreground if foreground.any() else inscribed_ellipse(window.shape))

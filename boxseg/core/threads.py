@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,10 +25,19 @@ def core_count() -> int:
     return max(1, min(_MOST_THREADS, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
 
 
+@cache
+def _blas() -> Any:
+    """numpy's. After each small product, its other threads would spin on the cores that our own need."""
+    import numpy  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(internal_api="openblas")
+
+
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Whole items side by side use the cores better than parallel operators, and give one result on any machine."""
-    with ExitStack() as stack:
+    with _blas().limit(limits=1), ExitStack() as stack:
         for name, getter, setter in (
             ("torch", "get_num_threads", "set_num_threads"),
             ("cv2", "getNumThreads", "setNumThreads"),

@@ -147,8 +147,8 @@ def files() -> None:
 
 def generators() -> None:
     ours("label DATA --method grabcut+ --out OUT")
-    ours("label DATA --method mcg --out OUT")
-    ours("label DATA --method mg+ --out OUT")
+    ours("label DATA --method mcg --out OUT", Part(thumbnails=1000))
+    ours("label DATA --method mg+ --out OUT", Part(thumbnails=1000))
     ours("label DATA --method grabcut+i --out OUT", Part(photos=40, thumbnails=100))
     ours("label DATA --method grabcut --out OUT", Part(photos=40, thumbnails=500, large=None))
     theirs("Their peer: `cv2.grabCut`", peers.grabcut, _by_box, Part(photos=40, thumbnails=500, large=2))
