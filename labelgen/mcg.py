@@ -30,7 +30,7 @@ SCALES = (1.0, 0.5)
 class Mcg(BoxwiseGenerator):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self.pick = Pick(shape=0, boundary=0, area=0) if options.plain else Pick()
+        self.pick = Pick(shape=0, boundary=0) if options.plain else Pick()
         self.folder = Path(options.proposals) if options.proposals else None
         if self.folder and not self.folder.is_dir():
             raise BoxsegError(f"{self.folder}: --proposals must be a folder of .mat files")

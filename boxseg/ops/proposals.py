@@ -24,18 +24,17 @@ _BEAM = 48  # groups that are extended by another region
 class Pick:
     """A proposal's score is its bounding box's IoU with the box, plus these terms."""
 
-    shape: float = 0.8
+    shape: float = 0.5
     """Weight of its IoU with the ellipse in the box."""
     boundary: float = 2.0
     """Weight of the mean boundary strength along its outline."""
-    area: float = 0.4
-    """Taken off for each share of the box that it fills: a proposal errs by taking in background."""
 
     def score(self, box: Boxes, corners: Boxes, areas: NDArray[Any], in_ellipse: NDArray[Any]) -> NDArray[np.float64]:
         """Of (K,) proposals, without the boundary term."""
-        size = np.prod(box[2:] - box[:2])
-        roundness = in_ellipse / np.maximum(areas + np.pi / 4 * size - in_ellipse, 1)
-        return np.asarray(box_ious(corners, box[None])[:, 0] + self.shape * roundness - self.area * areas / size)
+        ellipse = np.pi / 4 * np.prod(box[2:] - box[:2])
+        return np.asarray(
+            box_ious(corners, box[None])[:, 0] + self.shape * in_ellipse / np.maximum(areas + ellipse - in_ellipse, 1)
+        )
 
 
 def best_group(
