@@ -107,3 +107,4 @@ def main() -> None:
     ):
         for ranks in (1, 2):
             _survive(list(words), ranks)
+    _survive(["label", workload(1000, 128), "--method", "ellipse"], 1)  # in forked workers
