@@ -89,11 +89,11 @@ def read_shapes(path: Path) -> tuple[tuple[int, int], tuple[int, int]]:
 def read_image(path: Path, upright: bool = True) -> Pixels:
     """Any image as 8-bit RGB; `upright` applies its EXIF rotation."""
     with open_image(path) as image:
-        if is_deep_colour(image):
-            return _read_deep_colour(path, upright)
+        deep = is_deep_colour(image)
         # Pillow's exif_transpose also rewrites the EXIF data, and fails where that is damaged.
         turn = _TURNS.get(_orientation(image)) if upright else None
-        picture = image if turn is None else image.transpose(turn)
+        picture = Image.fromarray(_read_deep_colour(path, upright and image.format == "TIFF")) if deep else image
+        picture = picture if turn is None else picture.transpose(turn)
         if picture.mode.startswith(("I", "F")):
             return as_rgb(np.asarray(picture))
         return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGBA").convert("RGB"))

@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 _MOST_THREADS = 16  # past this the interpreter lock is the limit and only memory grows; use --devices
 _unfinished: list[None] = []  # one for each item; a list is a counter that threads can share
 _worker = threading.local()
+_blocks, _blocks_lock, _restore = list[None](), threading.RLock(), ExitStack()
 
 
 def core_count() -> int:
@@ -36,16 +37,27 @@ def _blas() -> Any:
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Whole items side by side use the cores better than parallel operators, and give one result on any machine."""
-    with _blas().limit(limits=1), ExitStack() as stack:
+    """Whole items side by side use the cores better than parallel operators, and give one result on any machine.
+
+    Blocks may overlap in any order; the libraries get their threads back when the last one ends.
+    """
+    with _blocks_lock:
+        _blocks.append(None)
+        _restore.enter_context(_blas().limit(limits=1))
         for name, getter, setter in (
             ("torch", "get_num_threads", "set_num_threads"),
             ("cv2", "getNumThreads", "setNumThreads"),
         ):
             if library := sys.modules.get(name):
-                stack.callback(getattr(library, setter), getattr(library, getter)())
+                _restore.callback(getattr(library, setter), getattr(library, getter)())
                 getattr(library, setter)(1)
+    try:
         yield
+    finally:
+        with _blocks_lock:
+            _blocks.pop()
+            if not _blocks:
+                _restore.close()
 
 
 def map_threads(

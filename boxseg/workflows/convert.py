@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike, claim, digest, file_digest, read_text
@@ -71,17 +71,23 @@ def convert(
 
 def _named_in(file: Path, labels: LabelFolder) -> set[str]:
     """A line is an image's name as the report shows it, or else its file's name or path."""
-    loose, names = defaultdict(list), set()
-    for name, sample in labels.samples.items():
-        for spelling in set(map(class_key, (name, name + sample.path.suffix, sample.path.name, sample.path.stem))):
-            loose[spelling].append(name)
+    by_file, names = defaultdict(list), set()
+    for sample in labels.samples.values():
+        for spelling in {class_key(sample.path.name), class_key(sample.path.stem)}:
+            by_file[spelling].append(sample)
     for line in filter(str.strip, re.split(r"\r\n?|\n", read_text(file))):
-        folders = class_key(line.strip().strip('"').replace("\\", "/")).split("/")
-        tails = ("/".join(folders[start:]) for start in range(len(folders)))
-        found = [line] if line in labels.samples else next(filter(None, map(loose.get, tails)), [])
+        written = PurePosixPath(class_key(line.strip().strip('"').replace("\\", "/")))
+        namesakes = by_file.get(written.name, [])
+        found = [line] if line in labels.samples else [s.name for s in namesakes if _lies_in(s.path, written.parent)]
         if len(found) != 1:
             cause = f"could be {found[0]} or {found[1]}" if found else f"is no image of {labels.path}"
             raise BoxsegError(f"{file}: {line!r} {cause}; each line must name one image")
         names.add(found[0])
     log.info("%s: %d of the %d images are left out", file, len(names), len(labels.samples))
     return names
+
+
+def _lies_in(image: Path, folder: PurePosixPath) -> bool:
+    return f"{class_key(image.parent.as_posix())}/".endswith(
+        "".join(f"/{part}" for part in folder.parts if part != "/") + "/"
+    )

@@ -86,3 +86,14 @@ print([next(each)[0][0] for each in (first, second) for _ in range(5)][-1])
 first.close()
 """
     assert run(code).split() == ["4"]
+
+
+def test_overlapping_jobs_give_the_libraries_their_threads_back():
+    code = """
+import cv2
+from boxseg.core.threads import map_threads
+cv2.setNumThreads(2)
+first, second = (map_threads(lambda _: cv2.getNumThreads(), range(50)) for _ in range(2))
+print({next(first), next(second), *first, *second}, cv2.getNumThreads())
+"""
+    assert run(code).split() == ["{1}", "2"]
