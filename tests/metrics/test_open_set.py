@@ -73,3 +73,8 @@ def test_coco_ap_equals_pycocotools(seed):
     evaluation = COCOeval(*sets, "segm")
     evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
     assert 0.01 < ranking.coco_ap() == pytest.approx(evaluation.stats[0])
+
+
+def test_coco_ap_counts_the_thresholds_that_a_mask_passes():
+    (ranking := Ranking()).add(Comparison([TrueObject(3, strip(0, 100))], [Found(3, strip(0, 72), 0.5)]).matches())
+    assert ranking.coco_ap() == pytest.approx(0.5)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -5,11 +7,14 @@ from scipy.io import loadmat
 from torchmetrics.functional.classification import multiclass_jaccard_index
 
 from boxseg.core.masks import BoxMask
+from boxseg.core.records import Box, Sample
+from boxseg.core.run_lengths import encode
 from boxseg.core.windows import Window
 from boxseg.datamodules.formats.bsds import read_annotations
 from boxseg.metrics.boundary import boundary_counts, f_measure, thin_ridges
 from boxseg.metrics.objects import mask_iou, match_boxes
 from boxseg.metrics.semantic import class_counts, class_ious
+from boxseg.workflows.evaluate import compare_objects
 
 
 def test_class_ious_equal_torchmetrics():
@@ -26,7 +31,15 @@ def test_an_ignored_prediction_is_a_miss():
 def test_object_scores_leave_void_out():
     mask = BoxMask(Window(0, 0, 4, 1), np.array([[1, 1, 1, 0]], bool), np.array([[0, 0, 0, 1]], bool))
     true, void = np.array([[[0, 0, 1, 1, 1]], [[1, 0, 0, 0, 0]]], bool)
-    assert mask_iou(mask, BoxMask(Window(0, 0, *true.shape[::-1]), true), void) == 0.25
+    true = BoxMask(Window(0, 0, 5, 1), true)
+    assert mask_iou(mask, true, void) == 0.25
+    row = {
+        key: encode(part, mask.window, (1, 5))
+        for key, part in [("segmentation", mask.foreground), ("ignore_mask", mask.unsure)]
+    }
+    sample = Sample("a", Path("a.png"), 1, (1, 5), (box := Box((0, 0, 4, 1), 1, 1, truth=row),))
+    ((_, _, score),), _ = compare_objects(sample, sample, np.arange(2), ([(box, true)], void))
+    assert score == (0.25, 0.5, 0.25)
 
 
 def test_boxes_are_matched_by_place():

@@ -33,8 +33,15 @@ def test_the_images_of_a_batch_do_not_mix():
 
 
 @pytest.mark.parametrize("shape", [(80, 120), (170, 201), (37, 50), (1500, 1900), (1, 700)])
-def test_best_classes_is_the_argmax_at_full_size(shape):
+def test_best_classes_has_the_best_score_at_any_size(shape):
     scores = blobs(9)
     full = F.interpolate(scores, shape, mode="bilinear")[0]
     chosen = full.gather(0, best_classes(scores[0], shape)[None].long())[0]
     torch.testing.assert_close(chosen, full.amax(0), atol=1e-4, rtol=0)
+
+
+def test_best_classes_is_the_argmax_at_full_size():
+    scores = blobs(9)
+    assert (
+        best_classes(scores[0], (170, 201)) == F.interpolate(scores, (170, 201), mode="bilinear")[0].argmax(0)
+    ).all()
