@@ -1,6 +1,5 @@
 """`mcg`: the segment proposal that best fits the box (Khoreva et al., section 3.2.2)."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -65,17 +64,13 @@ class Mcg(BoxwiseGenerator):
         ]
         combined = np.mean(maps, 0)
         graph = RegionGraph(find_leaves(maps[0], resize_image(scene.image, shape), self.options.leaves))
-        trees = [RegionTree.build(graph, boundary) for boundary in (maps[0], combined)]
         strengths = graph.strengths(combined)
+        trees = [RegionTree.build(graph, maps[0]), RegionTree.over(graph, strengths)]
         return graph.leaves, lambda box, in_ellipse, pick: best_group(trees, strengths, box, in_ellipse, pick)
 
-    def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        for scene in scenes:
-            if len(scene.boxes) and "proposals" not in scene.shared:
-                scene.shared["proposals"] = self._proposals(scene)
-        return super().__call__(scenes)
-
     def mask(self, scene: Scene, window: Window) -> BoxMask:
+        if "proposals" not in scene.shared:
+            scene.shared["proposals"] = self._proposals(scene)
         leaves, choose = scene.shared["proposals"]
         scaled = Window.of(
             np.multiply(window, np.tile(np.divide(leaves.shape, scene.image.shape[:2])[::-1], 2)),

@@ -98,11 +98,8 @@ def dense_crf(scores: Tensor, images: Tensor, settings: CrfSettings, portable: b
     unary = scores.new_full((batch, height, width, classes + -classes % _LANES), -1e30, dtype=torch.float32)
     unary[..., :classes] = scores.permute(0, 2, 3, 1)
     unary = unary.flatten(0, 2)
-    messages, alive, own = (
-        unary.new_zeros(sum(counts), unary.shape[1]),
-        torch.arange(unary.shape[1], device=device),
-        unary,
-    )
+    messages = unary.new_zeros(sum(counts), unary.shape[1])
+    alive, own = torch.arange(unary.shape[1], device=device), unary
     for iteration in range(settings.iterations):
         beliefs = update(own, messages)
         if iteration in _PRUNED_AFTER and len(alive) > _LANES and len(kept := _still_alive(beliefs)) < len(alive):

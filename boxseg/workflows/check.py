@@ -28,17 +28,17 @@ class Findings:
         return [(name, counts[index]) for index, name in enumerate(self.dataset.classes.names, 1)]
 
     def __str__(self) -> str:
-        data = self.dataset
+        data, counts = self.dataset, self.counts
         crowds = sum(box.crowd for sample in data.samples for box in sample.boxes)
-        unused = [name for name, count in self.counts if not count]
+        unused = [name for name, count in counts if not count]
         return "\n".join(
             [
                 f"{data.source} ({data.format}), {data.selection}",
-                f"{len(data.samples)} images, {sum(n for _, n in self.counts)} boxes, {crowds} crowds, "
+                f"{len(data.samples)} images, {sum(n for _, n in counts)} boxes, {crowds} crowds, "
                 f"{len(data.classes.names)} classes",
                 f"{sum(not sample.boxes for sample in data.samples)} images have no box; "
                 f"{sum(not sample.annotated for sample in data.samples)} of them have no label file",
-                *(f"{count:8}  {name}" for name, count in self.counts if count),
+                *(f"{count:8}  {name}" for name, count in counts if count),
                 *([f"{0:8}  {', '.join(unused)}"] if unused else []),
                 f"{len(self.problems)} problems",
                 *map(str, self.problems),

@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from boxseg.core.errors import BoxsegError
+from boxseg.core.threads import core_count
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -128,8 +129,6 @@ def on_devices(workflow: Callable[P, T]) -> Callable[P, T]:
 
 
 def _launch(job: Callable[[], Any], size: int) -> Any:
-    from boxseg.core.threads import core_count
-
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

@@ -22,8 +22,8 @@ def write(export: Export) -> None:
         rows = []
         for box in sample.boxes:
             row = {key: value for key, value in box.truth.items() if key not in ("ignore_mask", "whole_mask")}
-            if not box.crowd and not export.polygons and "ignore_mask" not in box.truth:
-                runs = decode_runs(box.truth.get("whole_mask", row.get("segmentation")), sample.shape)
+            if not box.crowd and not export.polygons and row.keys() == box.truth.keys():  # no unsure part
+                runs = decode_runs(row.get("segmentation"), sample.shape)
                 row |= {"area": runs.area, "segmentation": runs.rle}
             elif not box.crowd:
                 mask = export.folder.mask(sample, box)

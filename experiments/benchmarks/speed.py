@@ -142,7 +142,7 @@ def files() -> None:
     ours("convert LABELS --to yolo --out OUT")
     theirs("Its peer: pycocotools and OpenCV's contours", peers.contours(OUT / "speed-peer"), map_cores)
     ours("evaluate LABELS DATA")
-    _row("Its peer: pycocotools", Part(), lambda data, _: _in_words(seconds(peers.coco_ap, data, _labels(data).path)))
+    _row("Its peer: pycocotools", _WHOLE, lambda data, _: _in_words(seconds(peers.coco_ap, data, _labels(data).path)))
 
 
 def generators() -> None:
