@@ -1,19 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+EXTRAS := contrib,nyu,onnx,pydensecrf,dev
 MAPPED := datamodules experiments inference labelgen models
 
-.PHONY: setup demo test lint bench
+.PHONY: setup lock demo test lint bench
 
 setup: $(READY)
 
 # OpenCV's two builds share one folder, so the contrib build is laid over the other at the end.
-$(READY): pyproject.toml
+$(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --upgrade pip
-	$(BIN)/pip install --quiet --editable '.[contrib,nyu,onnx,pydensecrf,dev]'
-	$(BIN)/pip install --quiet --force-reinstall --no-deps opencv-contrib-python-headless
+	$(INSTALL) --upgrade pip
+	$(INSTALL) --editable '.[$(EXTRAS)]'
+	$(INSTALL) --force-reinstall --no-deps opencv-contrib-python-headless
 	touch $@
+
+# Locks the newest versions that pyproject.toml allows. Run the tests before you commit the result.
+lock:
+	$(PYTHON) -m venv --clear build/lock
+	build/lock/bin/pip install --quiet --upgrade pip '.[$(EXTRAS)]'
+	echo "# The versions that 'make setup' installs. 'make lock' writes this file." > constraints.txt
+	build/lock/bin/pip list --format freeze --exclude boxseg >> constraints.txt
+	rm -rf build/lock
 
 demo: $(READY)
 	$(BIN)/boxseg demo

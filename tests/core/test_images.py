@@ -12,11 +12,19 @@ RGB = scene(0)[0]
 GREY = RGB[..., 0]
 
 
-@pytest.mark.parametrize(("mode", "name"), [("RGBA", "a.png"), ("CMYK", "a.tif"), ("RGB", "a.webp"), ("P", "a.PNG")])
+@pytest.mark.parametrize(("mode", "name"), [("RGBA", "a.png"), ("CMYK", "a.tif"), ("RGB", "a.webp")])
 def test_colour_modes_give_the_same_picture(tmp_path, mode, name):
     image = Image.fromarray(RGB)
-    (image.quantize() if mode == "P" else image.convert(mode)).save(tmp_path / name, lossless=True)
+    image.convert(mode).save(tmp_path / name, lossless=True)
     assert np.abs(read_image(tmp_path / name) - RGB.astype(int)).mean() < 2
+
+
+def test_a_palette_image_gives_its_colours(tmp_path):
+    palette = np.random.default_rng(0).integers(256, size=(256, 3), dtype=np.uint8)
+    image = Image.fromarray(GREY)
+    image.putpalette(palette.tobytes())
+    image.save(tmp_path / "a.PNG")
+    assert (read_image(tmp_path / "a.PNG") == palette[GREY]).all()
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif"])
