@@ -3,10 +3,14 @@
 Each command is a function here. They load on first use, so `import boxseg` costs nothing.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from boxseg.core.errors import BoxsegError
+
+# ONNX Runtime, which runs `box-sam` and checks exports, would report to its maker from the moment that it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from boxseg.workflows.check import check

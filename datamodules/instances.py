@@ -27,6 +27,7 @@ class Instance:
     sample: Sample
     box: Box
     labels: dict[str, Labels]
+    class_name: str = ""
 
 
 class InstanceCrops:

@@ -6,6 +6,13 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+_DRAW_BITS = 32
+
+
+def draw_number(seed: int) -> int:
+    """How many examples of the run, on all ranks, come before the one with this seed."""
+    return seed % (1 << _DRAW_BITS)
+
 
 class StepBatches:
     """Yields one rank's share of each global batch, as (index, seed) keys.
@@ -36,4 +43,4 @@ class StepBatches:
 
         for step in range(self.done(), self.steps):
             draws = range(step * self.batch_size + self.rank, (step + 1) * self.batch_size, self.ranks)
-            yield [(int(order(k // self.examples)[k % self.examples]), (self.seed << 32) + k) for k in draws]
+            yield [(int(order(k // self.examples)[k % self.examples]), (self.seed << _DRAW_BITS) + k) for k in draws]

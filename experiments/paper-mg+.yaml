@@ -1,6 +1,7 @@
 # Khoreva et al., tables 1 and 2, M∩G+: 65.7 mIoU on VOC12 val. The other paper-* recipes build on this one.
 #   boxseg train VOC2012 SBD --config paper-mg+ --out run
 labels: mg+
+validation_labels: grabcut+  # the paper's recipes rest on no network that has seen an object's mask
 plain: true
 model:
   architecture: largefov

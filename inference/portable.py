@@ -73,9 +73,7 @@ class Portable(nn.Module):
         try:
             import onnxscript  # noqa: F401
         except ImportError as error:
-            raise BoxsegError(
-                "--format onnx needs boxseg's extra onnx: pip install onnx onnxscript onnxruntime"
-            ) from error
+            raise BoxsegError("--format onnx needs boxseg's extra onnx: pip install onnx onnxscript") from error
         for name in ("torch.onnx", "onnxscript", "onnx_ir"):
             logging.getLogger(name).setLevel(logging.ERROR)
         names = {name: axes for name, (_, axes) in self.example().items()}

@@ -9,7 +9,7 @@ from typing import Any
 
 from boxseg.core.files import PathLike
 from boxseg.core.masks import BoxMask
-from boxseg.core.records import Boxes, Pixels
+from boxseg.core.records import Boxes, Clicks, Pixels
 from boxseg.core.threads import map_idle
 from boxseg.core.windows import Window
 from boxseg.labelgen.quality import with_quality
@@ -26,7 +26,7 @@ class Options:
     boundaries: PathLike | None = None
     """Weights of a boundary network, or a folder of boundary maps."""
     model: PathLike | None = None
-    """For `sam`: a name on the hub, or a folder."""
+    """For `sam`: a name on the hub, or a folder. For `box-sam`, `box-sam-fast` and `box-net`: a run."""
     proposals: PathLike | None = None
     """For `mcg`: a folder of precomputed `.mat` files."""
     leaves: str = "watershed"
@@ -42,6 +42,8 @@ class Scene:
     name: str = "image"
     shared: dict[str, Any] = field(default_factory=dict)
     """What one generator has computed and another can use."""
+    clicks: Sequence[Clicks] = ()
+    """Those of each box, or none at all."""
 
     @property
     def windows(self) -> list[Window]:
@@ -49,12 +51,17 @@ class Scene:
 
 
 class Generator(ABC):
-    """Turns boxes into masks. A mask depends on its own image and box only; calls come from several threads."""
+    """Turns boxes into masks. A mask depends on its own image and that image's boxes only.
+
+    Calls come from several threads.
+    """
 
     batch: int = 1
     """The number of boxes that it prefers to get a multiple of."""
     forkable: bool = False
     """Whether calls may come from forked processes too."""
+    takes_clicks: bool = False
+    """Whether it reads `Scene.clicks`."""
 
     def __init__(self, options: Options) -> None:
         self.options = options

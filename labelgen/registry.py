@@ -1,5 +1,6 @@
 """The generators by name. Each is imported when it is asked for."""
 
+from dataclasses import replace
 from difflib import get_close_matches
 
 from boxseg.core.errors import BoxsegError
@@ -7,7 +8,10 @@ from boxseg.core.plugins import load_class
 from boxseg.labelgen.base import Generator, Options
 from boxseg.labelgen.consensus import Consensus
 
+DEFAULT_METHOD = "box-sam"
 GENERATORS = {
+    "box-sam": "box_sam.BoxSam",
+    "box-sam-fast": "box_sam.BoxSamFast",
     "grabcut+": "grabcut_plus.GrabCutPlus",
     "box": "box.FilledBox",
     "box-i": "box_inner.InnerBox",
@@ -20,6 +24,12 @@ GENERATORS = {
 }
 _PAIRS = {"mg+": "grabcut+,mcg"}
 METHODS = (*GENERATORS, *_PAIRS)
+_USED_BY = {
+    "model": {"box-sam", "box-sam-fast", "sam", "box-net"},
+    "proposals": {"mcg", "mg+"},
+    "leaves": {"mcg", "mg+"},
+    "boundaries": {"grabcut+", "grabcut+i", "mcg", "mg+"},
+}
 
 
 def members(method: str) -> list[str]:
@@ -39,10 +49,39 @@ def unknown_method(method: str) -> BoxsegError:
     )
 
 
+def implied_method(options: Options) -> str:
+    """The method where none is named: the one that the options are for, or else the default."""
+    if options.plain or options.boundaries:
+        return "grabcut+"
+    if options.model:
+        from boxseg.models.prompted_file import PromptedModel
+
+        try:
+            return PromptedModel.read(options.model).card.architecture
+        except BoxsegError as error:
+            raise BoxsegError(f"{error}; if it is for sam or box-net, name that method too") from error
+    return DEFAULT_METHOD
+
+
+def check_options(method: str, options: Options) -> None:
+    """Refuse an option that the method would pass over."""
+    if options.plain and method in ("box-sam", "box-sam-fast"):
+        raise BoxsegError(f"--plain is for the paper's methods; {method} would not use it")
+    for option, users in _USED_BY.items():
+        if getattr(options, option) != getattr(Options(), option) and not users & set(members(method)):
+            raise BoxsegError(f"--{option} is for {', '.join(sorted(users))}; {method} would not use it")
+
+
 def create_generator(method: str, options: Options) -> Generator:
     if not is_method(method):
         raise unknown_method(method)
     if method not in GENERATORS:
-        return Consensus({name: create_generator(name, options) for name in members(method)})
+        return Consensus({name: create_generator(name, _share(options, name, method)) for name in members(method)})
     generator: Generator = load_class("boxseg.labelgen", GENERATORS[method])(options)
     return generator
+
+
+def _share(options: Options, member: str, method: str) -> Options:
+    """A member's options in a consensus. Beside `sam` or `box-net`, the model is theirs."""
+    beside_other_model = member.startswith("box-sam") and {"sam", "box-net"} & set(members(method))
+    return replace(options, model=None) if beside_other_model else options

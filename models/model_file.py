@@ -1,19 +1,23 @@
 """A trained model on disk: tensors and a JSON description. Loading one runs no code from it."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from safetensors import safe_open
-from safetensors.torch import save
-from torch import Tensor
+from safetensors.numpy import save
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import require_version, write_bytes
 from boxseg.core.recipe import CrfSettings, NetworkSettings, PredictSettings
 from boxseg.core.records import ClassMap
+
+if TYPE_CHECKING:  # `box-sam` reads its weights on a CPU without loading torch
+    from torch import Tensor
 
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
@@ -52,12 +56,14 @@ def stamp(description: dict[str, Any]) -> str:
     return json.dumps({"format_version": FORMAT_VERSION, **description})
 
 
-def model_bytes(description: dict[str, Any], weights: dict[str, Tensor]) -> bytes:
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
-    return save(tensors, {"boxseg": stamp(description)})
+def model_bytes(description: dict[str, Any], weights: Mapping[str, ArrayLike]) -> bytes:
+    """The weights are arrays, or tensors on the CPU."""
+    return save(
+        {name: np.asarray(values, order="C") for name, values in weights.items()}, {"boxseg": stamp(description)}
+    )
 
 
-def save_model(path: Path, description: dict[str, Any], weights: dict[str, Tensor]) -> None:
+def save_model(path: Path, description: dict[str, Any], weights: Mapping[str, ArrayLike]) -> None:
     write_bytes(path, model_bytes(description, weights))
 
 
@@ -72,18 +78,22 @@ def model_path(path: Path) -> Path:
     return path / FILE_NAME if path.is_dir() else path
 
 
-def load_model(path: Path, task: str | None) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read_model(path: Path, task: str | None) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     """The description and the weights in a run, a checkpoint or a safetensors file."""
     path = model_path(path)
     try:
         if path.suffix == ".ckpt":
+            import torch
+
             checkpoint = torch.load(path, "cpu", weights_only=True)
             text, state = checkpoint["boxseg"], checkpoint["state_dict"]
             weights = {
-                key.removeprefix("network."): value for key, value in state.items() if key.startswith("network.")
+                key.removeprefix("network."): (value.float() if value.is_floating_point() else value).numpy()
+                for key, value in state.items()
+                if key.startswith("network.")
             }
         else:
-            with safe_open(path, "pt") as file:
+            with safe_open(path, "np") as file:
                 text, weights = file.metadata()["boxseg"], {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         description = json.loads(text)
         found = description["task"]
@@ -95,5 +105,13 @@ def load_model(path: Path, task: str | None) -> tuple[dict[str, Any], dict[str, 
     return description, weights
 
 
+def load_model(path: Path, task: str | None) -> tuple[dict[str, Any], dict[str, "Tensor"]]:
+    """`read_model`, with tensors."""
+    import torch
+
+    description, weights = read_model(path, task)
+    return description, {name: torch.from_numpy(values) for name, values in weights.items()}
+
+
 def model_task(path: Path) -> str:
-    return str(load_model(path, None)[0]["task"])
+    return str(read_model(path, None)[0]["task"])

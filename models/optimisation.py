@@ -10,7 +10,11 @@ from boxseg.core.recipe import OptimiserSettings
 
 
 def configure(
-    parameters: Iterable[nn.Parameter], encoder: nn.Module, settings: OptimiserSettings, steps: int
+    parameters: Iterable[nn.Parameter],
+    encoder: nn.Module,
+    settings: OptimiserSettings,
+    steps: int,
+    fused: bool = False,
 ) -> OptimizerLRSchedulerConfig:
     """The value of `configure_optimizers` for a run of `steps` steps."""
     pretrained = set(encoder.parameters())
@@ -23,7 +27,7 @@ def configure(
     if settings.name == "sgd":
         optimiser = torch.optim.SGD(groups, momentum=0.9, weight_decay=settings.weight_decay)
     else:
-        optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay)
+        optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=fused or None)
 
     def factor(step: int) -> float:
         rise = (step + 1) / max(1.0, settings.warmup * steps)

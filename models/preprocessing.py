@@ -26,7 +26,8 @@ class Normalise(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         channels = images.shape[3]
-        return ((images.to(self.mean.dtype) - self.mean[:channels]) * self.scale[:channels]).permute(0, 3, 1, 2)
+        maps = images.permute(0, 3, 1, 2).to(self.mean.dtype)  # first, or ONNX Runtime would loop over three values
+        return (maps - self.mean[:channels, None, None]) * self.scale[:channels, None, None]
 
 
 def resize(maps: Tensor, shape: Sequence[int]) -> Tensor:

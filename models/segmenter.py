@@ -48,6 +48,15 @@ def _add_box_channel(encoder: nn.Module) -> None:
             module.num_channels = 4  # type: ignore[assignment]
 
 
+def freeze_parts(encoder: nn.Module, names: Sequence[str]) -> None:
+    """The recipe's `model.frozen`."""
+    parts = dict(encoder.named_children())
+    for name in names:
+        if name not in parts:
+            raise BoxsegError(f"model.frozen names {name}, but the encoder's parts are {', '.join(parts)}")
+        parts[name].requires_grad_(False)
+
+
 class Segmenter(nn.Module):
     """RGB (B, H, W, 3) in 0..255 to class scores (B, classes, H, W). If `boxed`, a fourth channel is 255 in a box.
 
@@ -72,11 +81,7 @@ class Segmenter(nn.Module):
         if boxed and not kind.takes_box:
             _add_box_channel(self.body.encoder)
         _use_group_norm(self.body, spare=self.body.encoder if settings.pretrained else None)
-        parts = dict(getattr(self.body.encoder, "model", self.body.encoder).named_children())  # smp wraps timm's model
-        for name in settings.frozen:
-            if name not in parts:
-                raise BoxsegError(f"model.frozen names {name}, but the encoder's parts are {', '.join(parts)}")
-            parts[name].requires_grad_(False)
+        freeze_parts(getattr(self.body.encoder, "model", self.body.encoder), settings.frozen)  # smp wraps timm's model
         self.to(memory_format=torch.channels_last)
         self.train()
 

@@ -57,7 +57,7 @@ def test_the_readmes_and_the_export_pages_examples_run(workplace, tiny_detector)
             exec(block, {})
 
 
-@pytest.mark.parametrize("name", ["api", "instances", "labelling"])
+@pytest.mark.parametrize("name", ["api", "box-sam", "instances", "labelling"])
 def test_a_pages_examples_run(name, workplace, tiny_sam, tiny_detector):
     page, scope = ROOT / f"docs/{name}.md", {}
     for block in blocks(page, "python"):
@@ -67,6 +67,8 @@ def test_a_pages_examples_run(name, workplace, tiny_sam, tiny_detector):
         "train": ["--config", "demo", "--task", "instance", *fabricate.as_options(fabricate.TINY)],
         "predict": ["--detections", str(fabricate.detections(Path("d.json"), [0], lambda _: "coffee"))],
     }
+    if name == "box-sam":
+        small["train"] = ["--trainer.max_steps", "1", "--model.image_size", "64"]
     for words in (words for words in commands(page) if not {"BSDS500", "boundaries"} & set(words)):
         if "--out" in words:
             shutil.rmtree(words[words.index("--out") + 1], ignore_errors=True)

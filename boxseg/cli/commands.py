@@ -35,7 +35,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--out??": {"metavar": "FILE", "help": "the page to write (default: DIR/report.html)"},
     "--split": {"metavar": "S", "help": "the split to use"},
     "--images": {"metavar": "DIR", "help": "where the images are, if not in the usual place"},
-    "--device": {"help": "cpu, cuda or cuda:N (default: the best there is)"},
+    "--device": {"help": "cpu, cuda, cuda:N or, for box-sam, mps (default: cuda if there is one)"},
     "--devices": {
         "metavar": "N",
         "type": int,
@@ -44,15 +44,16 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--seed": {"type": int, "help": "default: 0"},
     "--method": {
         "metavar": "M",
-        "help": "grabcut+ (default), box, box-i, ellipse, grabcut, grabcut+i, mcg, mg+, sam, box-net, "
-        "or A,B for a consensus",
+        "help": "box-sam (default), box-sam-fast, sam, box-net, grabcut+, grabcut+i, grabcut, mcg, mg+, box, box-i, "
+        "ellipse, or A,B for a consensus",
     },
     "--boundaries": {
         "metavar": "PATH",
         "help": "a boundary network's run or weights, or a folder of boundary maps",
     },
     "--model": {
-        "help": "for sam, a name on the hub or a folder (default: facebook/sam2.1-hiera-tiny); for box-net, a run"
+        "help": "a run of box-sam, box-sam-fast or box-net; "
+        "for sam, a name on the hub or a folder (default: facebook/sam2.1-hiera-tiny)"
     },
     "--proposals": {"metavar": "DIR", "help": "for mcg: precomputed MCG .mat files"},
     "--leaves": {
@@ -108,7 +109,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--known": {"metavar": "CLASSES", "help": "voc, coco, names joined by commas, or a file of names"},
     "--masks-from": {
         "metavar": "M",
-        "help": "the method that turns boxes into masks first (default: grabcut+), or none",
+        "help": "the method that turns boxes into masks first (default: box-sam), or none",
     },
     "--method?": {
         "choices": ["anneal", "threshold", "paste"],

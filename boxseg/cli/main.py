@@ -17,7 +17,10 @@ from typing import Any, NoReturn
 import boxseg
 from boxseg.cli.commands import COMMANDS, OPTIONS
 
-_UNDOTTED_SETTINGS = {"train": ("--task", "--plain", "--boundaries", "--warm_start"), "panoptic": ("--threshold",)}
+_UNDOTTED_SETTINGS = {
+    "train": ("--task", "--plain", "--boundaries", "--warm_start", "--validation_labels"),
+    "panoptic": ("--threshold",),
+}
 """The commands that take any setting as an option, and their settings that have no dot and no option of their own."""
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import digest, file_digest, read_json, require_version
+from boxseg.core.files import MARKER, digest, file_digest, read_json, require_version
 from boxseg.core.images import read_shapes
 from boxseg.core.masks import BoxMask, ClassImage, read_class_image
 from boxseg.core.partition import Segments, read_segments
@@ -42,6 +42,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if not path.is_file():
         raise BoxsegError(f"{folder}: not a label folder: it has no manifest.json")
     return require_version(path, read_json(path), FORMAT_VERSION, "the manifest of a boxseg label folder")
+
+
+def begun_manifest(folder: Path) -> dict[str, Any]:
+    """The manifest of a job's output folder, or nothing if no job has written one there."""
+    return read_manifest(folder) if (folder / MARKER).exists() and (folder / "manifest.json").exists() else {}
 
 
 class LabelFolder:

@@ -1,6 +1,7 @@
 """Sizes past which input is refused."""
 
 PIXELS_PER_IMAGE = 120_000_000
+CLICKS_PER_BOX = 200
 BOXES_PER_IMAGE = 20_000
 CLASSES = 65_534
 ANNOTATION_BYTES = 2 << 30

@@ -81,7 +81,7 @@ class SearchSettings:
 class PanopticRecipe:
     method: Literal["anneal", "threshold", "paste"] = "anneal"
     masks_from: str | None = None
-    """A labelling method or `none`. By default, detections keep their own masks, and the others get GrabCut+'s."""
+    """A labelling method or `none`. By default, detections keep their own masks, and the others get box-sam's."""
     detections: str | None = None
     detector: str | None = None
     known: str | None = None

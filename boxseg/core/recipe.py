@@ -18,7 +18,10 @@ def _require_positive(section: str, settings: object, *names: str) -> None:
 class NetworkSettings:
     architecture: str = "deeplabv3+"
     encoder: str = "resnet18.a1_in1k"
-    """A timm model, or for `dinov2` a transformers one: its name on the hub, or a folder that holds it."""
+    """A timm model, or for `dinov2` a transformers one: its name on the hub, or a folder that holds it.
+
+    For `box-sam` and `box-sam-fast`, it may be `shipped`: boxseg's own weights of the whole network.
+    """
     pretrained: bool = True
     width: int = 256
     """Channels of the decoder."""
@@ -30,7 +33,7 @@ class NetworkSettings:
     frozen: tuple[str, ...] = ()
     """Names of the encoder's parts that are not trained."""
     image_size: int = 512
-    """Pixels. An image with a longer side is shrunk to this for the network. For instances, the crop's side."""
+    """Pixels. An image with a longer side is shrunk to this for the network. For instances, the largest crop."""
     square: bool = False
     """Stretch every image to `image_size` by `image_size` instead."""
 
@@ -57,10 +60,12 @@ class DataSettings:
     flip: bool = True
     box_jitter: float = 0.05
     """For instances: the standard deviation of each side's shift, as a share of the box."""
+    made_up: float = 0.0
+    """For `box-sam` and `box-sam-fast`: the share of the examples that are made-up shapes."""
     views: int | None = None
     """For instances: each object is shown in this many fixed ways, so a frozen encoder's features can be reused."""
     balance: float = 0.0
-    """A class's pixels weigh its share of all pixels, as the boxes suggest it, to the power of minus this."""
+    """Class weight = frequency ** -balance, with frequencies estimated from the boxes. 0 turns it off."""
     epochs: float = 20
     """Passes over the data in one round, unless `trainer.max_steps` is given."""
     min_steps: int = 1
@@ -80,8 +85,9 @@ class DataSettings:
         _require_positive("data.", self, "batch_size", "crop_size", "epochs", "validations", "views")
         if (self.workers or 0) < 0 or not 0 < self.scale[0] <= self.scale[1]:
             raise BoxsegError("data.workers must be 0 or more, and data.scale a range above 0")
-        if not 0 <= self.holdout < 1:
-            raise BoxsegError(f"the setting data.holdout must be a share below 1, not {self.holdout}")
+        for name in ("holdout", "made_up"):
+            if not 0 <= (share := getattr(self, name)) < 1:
+                raise BoxsegError(f"the setting data.{name} must be a share below 1, not {share}")
 
 
 @dataclass(frozen=True)
@@ -167,9 +173,11 @@ class WandbSettings:
 
 @dataclass(frozen=True)
 class Recipe:
-    task: Literal["semantic", "instance", "boundary"] = "semantic"
-    labels: str = "grabcut+"
-    """A method, a label folder or `ground-truth`."""
+    task: Literal["semantic", "instance", "prompted", "boundary"] = "semantic"
+    labels: str = "box-sam"
+    """A method, a label folder or `ground-truth`. Where it is not set, `plain` or `boundaries` makes it `grabcut+`."""
+    validation_labels: str = "box-sam"
+    """The method whose labels, made from the validation boxes, pick the checkpoint and the round."""
     plain: bool = False
     """Make the labels as the paper does, without boxseg's added terms."""
     boundaries: str | None = None
@@ -193,7 +201,7 @@ class Recipe:
         _require_positive("", self, "rounds")
         if (
             self.data.crop_size is None
-            and self.task != "instance"
+            and self.task not in ("instance", "prompted")
             and not (self.model.square and self.task == "semantic")
         ):
             raise BoxsegError("the setting data.crop_size may be null only with model.square")

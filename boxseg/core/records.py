@@ -19,6 +19,8 @@ Id = int | str
 Corners = tuple[float, float, float, float]
 Boxes = NDArray[np.float64]
 """(N, 4) corners."""
+Clicks = NDArray[np.float64]
+"""(N, 3) of x, y, and 1 for a click on the object or 0 for one beside it."""
 Pixels = NDArray[np.uint8]
 """(H, W, 3) RGB."""
 

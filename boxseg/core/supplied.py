@@ -1,12 +1,15 @@
-"""Checking the images and boxes that callers pass in memory."""
+"""Checking the images, boxes and clicks that callers pass in memory."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
+from boxseg.core import limits
 from boxseg.core.errors import BoxsegError
 from boxseg.core.images import as_rgb
-from boxseg.core.records import Boxes, Pixels, fit_box
+from boxseg.core.records import Boxes, Clicks, Pixels, fit_box
 
 
 def supplied_image(image: ArrayLike | Image.Image) -> Pixels:
@@ -31,3 +34,23 @@ def supplied_boxes(boxes: ArrayLike, shape: tuple[int, ...]) -> Boxes:
     if faults := [f"box {k} {cause}" for k, (_, cause) in enumerate(fitted, 1) if cause]:
         raise BoxsegError("; ".join(faults))
     return np.array([box for box, _ in fitted])
+
+
+def supplied_clicks(clicks: Sequence[ArrayLike] | None, boxes: int, shape: tuple[int, ...]) -> list[Clicks]:
+    """The clicks of each of so many `boxes` in an image of that `shape`; an empty list if there is no click at all."""
+    if clicks is None:
+        return []
+    form = "clicks must be one list for each box, each of (x, y, 1) on the object or (x, y, 0) beside it"
+    try:
+        lists = [np.asarray(own, np.float64) for own in clicks]
+    except (TypeError, ValueError) as error:
+        raise BoxsegError(f"{form}: {error}") from error
+    lists = [own if own.size else np.zeros((0, 3)) for own in lists]
+    if len(lists) != boxes or any(own.shape[1:] != (3,) or not np.isin(own[:, 2], (0, 1)).all() for own in lists):
+        raise BoxsegError(form)
+    for x, y, _ in (click for own in lists for click in own):
+        if not (0 <= x < shape[1] and 0 <= y < shape[0]):
+            raise BoxsegError(f"the click at {x:g}, {y:g} lies outside the {shape[1]}×{shape[0]} image")
+    if (most := max(map(len, lists), default=0)) > limits.CLICKS_PER_BOX:
+        raise BoxsegError(f"a box has {most:,} clicks; the limit is {limits.CLICKS_PER_BOX}")
+    return lists if most else []

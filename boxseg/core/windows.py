@@ -35,18 +35,26 @@ class Window(NamedTuple):
         return self.y1 - self.y0, self.x1 - self.x0
 
     @property
+    def area(self) -> int:
+        return (self.y1 - self.y0) * (self.x1 - self.x0)
+
+    @property
     def slices(self) -> tuple[slice, slice]:
         return slice(self.y0, self.y1), slice(self.x0, self.x1)
 
     def grown(self, share: float, shape: tuple[int, ...]) -> "Window":
         """With `share` of its size added on each side, as far as the image goes."""
         dy, dx = (math.ceil(share * side) for side in self.shape)
-        return Window(
-            max(0, self.x0 - dx),
-            max(0, self.y0 - dy),
-            min(shape[1], self.x1 + dx),
-            min(shape[0], self.y1 + dy),
-        )
+        return self.padded(dx, dy, shape)
+
+    def padded(self, dx: int, dy: int, shape: tuple[int, ...]) -> "Window":
+        """With so many pixels added on each side, as far as the image goes."""
+        wider = Window(self.x0 - dx, self.y0 - dy, self.x1 + dx, self.y1 + dy)
+        return wider.overlap(Window(0, 0, shape[1], shape[0]))
+
+    def overlap(self, other: "Window") -> "Window":
+        """The pixels that are in both. They must have some."""
+        return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
     def within(self, outer: "Window") -> "Window":
         """The same pixels, counted from the corner of `outer`."""

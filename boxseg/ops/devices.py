@@ -13,15 +13,27 @@ import torch
 from boxseg.core.errors import BoxsegError
 from boxseg.core.threads import Item, Result, map_idle
 
-_GPU_TURNS = threading.BoundedSemaphore(2)  # one thread queues work while another waits for its results
+_GPU_TURNS = {
+    "cuda": threading.BoundedSemaphore(2),  # one thread queues work while another waits for its results
+    "mps": threading.BoundedSemaphore(1),  # torch's Metal backend is not safe for threads
+}
 
 
-def resolve_device(name: str | None) -> torch.device:
-    """`cpu`, `cuda`, `cuda:N` or, for None, the best there is. A rank takes its own GPU, counted from N."""
+def resolve_device(name: str | None, takes_mps: bool = False) -> torch.device:
+    """`cpu`, `cuda`, `cuda:N` or, for None, the best of those. A rank takes its own GPU, counted from N.
+
+    `takes_mps` says that the work also runs on Apple's GPUs, which are used only when they are asked for.
+    """
+    if name == "mps":
+        if not takes_mps:
+            raise BoxsegError("--device mps is for labelling with box-sam and box-sam-fast in one process; use cpu")
+        if not torch.backends.mps.is_available():
+            raise BoxsegError("there is no Apple GPU that torch can use; try --device cpu")
+        return torch.device("mps")
     if name in (None, "auto"):
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if not re.fullmatch(r"cpu|cuda(:\d+)?", str(name)):
-        raise BoxsegError(f"--device must be cpu, cuda or cuda:N, not {name!r}")
+        raise BoxsegError(f"--device must be cpu, cuda, cuda:N or mps, not {name!r}")
     if name == "cpu":
         return torch.device("cpu")
     index = (torch.device(str(name)).index or 0) + int(os.environ.get("LOCAL_RANK", 0))
@@ -32,16 +44,20 @@ def resolve_device(name: str | None) -> torch.device:
 
 def fast_precision(device: torch.device, dtype: torch.dtype = torch.bfloat16) -> torch.autocast:
     """Half precision for inference on a GPU. On most processors it is slower than fp32, so there it is off."""
-    on_gpu = device.type == "cuda"
-    if on_gpu and not torch.cuda.is_bf16_supported(including_emulation=False):
+    if device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
         dtype = torch.float16
-    return torch.autocast(device.type, dtype, enabled=on_gpu)
+    return torch.autocast(device.type, dtype, enabled=device.type != "cpu")
+
+
+def has_native_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 itself. Where it does not, bfloat16 is several times slower."""
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 @contextmanager
 def turn_on(device: torch.device) -> Iterator[None]:
     """Inference on `device`. Worker threads take turns on a GPU, so its memory does not grow with their number."""
-    with _GPU_TURNS if device.type == "cuda" else nullcontext(), torch.inference_mode():
+    with _GPU_TURNS.get(device.type, nullcontext()), torch.inference_mode():
         try:
             yield
         except torch.OutOfMemoryError as error:
@@ -52,11 +68,11 @@ class Batches:
     """Runs work on a device in batches. When a GPU runs out of memory, the batch is halved for the rest of the job."""
 
     def __init__(self, device: torch.device, cpu: int, gpu: int) -> None:
-        self.device, self.size = device, gpu if device.type == "cuda" else cpu
+        self.device, self.size = device, cpu if device.type == "cpu" else gpu
 
     def map(self, work: Callable[[Sequence[Item], int], Sequence[Result]], items: Sequence[Item]) -> Iterator[Result]:
         """`work` gets the batch size and at most so many items, and gives a result for each."""
-        spread = map if self.device.type == "cuda" else map_idle
+        spread = map_idle if self.device.type == "cpu" else map
         parts = [items[start : start + self.size] for start in range(0, len(items), self.size)]
         return chain.from_iterable(spread(lambda part: list(self._shrinking(work, part)), parts))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from boxseg.core.files import PathLike
 from boxseg.labelgen.registry import is_method, members, unknown_method
 from boxseg.models.pretrained import model_folder, timm_folder
+from boxseg.models.prompted_file import SHIPPED
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,13 @@ def download(
 
         recipe = load_recipe(os.fspath(config or "default"), {})
         methods += members(recipe.labels)
-        if recipe.model.pretrained:
+        methods += members(recipe.validation_labels)
+        if recipe.model.pretrained and recipe.model.encoder != SHIPPED:
             name = recipe.model.encoder.removeprefix("tu-")
             folders[name] = (
-                model_folder(name) if recipe.model.architecture in ("dinov2", "box-net") else timm_folder(name)
+                model_folder(name)
+                if recipe.model.architecture in ("dinov2", "box-net", "box-sam")
+                else timm_folder(name)
             )
     if "sam" in methods:
         from boxseg.labelgen.sam import DEFAULT_MODEL

@@ -3,28 +3,21 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike, claim, write_bytes, write_text
-from boxseg.inference.portable import PortableInstance, PortableSemantic
-from boxseg.models.model_file import FILE_NAME, FORMAT_VERSION, load_model, model_bytes
+from boxseg.inference.portable import Portable, PortableInstance, PortableSemantic
+from boxseg.inference.prompted import PromptedPredictor
+from boxseg.models.model_file import FILE_NAME, FORMAT_VERSION, ModelCard, model_bytes, read_model
 from boxseg.models.preprocessing import MEAN, STANDARD_DEVIATION
 from boxseg.workflows.load import load
 
 FORMATS = ("safetensors", "onnx", "pt2")
 
 
-def export(model: PathLike, out: PathLike, *, format: str = "safetensors") -> Path:
-    """Write a run's or a checkpoint's model to the folder `out`, and return the path of the file of that `format`.
-
-    Every export has `model.safetensors` and `config.json`. One folder may hold several formats of one model.
-    """
-    if format not in FORMATS:
-        raise BoxsegError(f"--format must be one of {', '.join(FORMATS)}, not {format!r}")
-    predictor, out = load(model, "cpu"), Path(out)
-    portable = (PortableInstance if predictor.task == "instance" else PortableSemantic)(predictor)
-    card, (description, weights) = predictor.model, load_model(Path(model), None)
-    config = {
+def _config(card: ModelCard, portable: Portable) -> dict[str, Any]:
+    return {
         "format_version": FORMAT_VERSION,
         "task": card.task,
         "classes": card.classes.titles,
@@ -36,6 +29,24 @@ def export(model: PathLike, out: PathLike, *, format: str = "safetensors") -> Pa
         "network": asdict(card.network) | {"encoder": Path(card.network.encoder).name},
         "predict": asdict(card.predict),
     }
+
+
+def export(model: PathLike, out: PathLike, *, format: str = "safetensors") -> Path:
+    """Write a run's or a checkpoint's model to the folder `out`, and return the path of the file of that `format`.
+
+    Every export has `model.safetensors` and `config.json`. One folder may hold several formats of one model.
+    """
+    if format not in FORMATS:
+        raise BoxsegError(f"--format must be one of {', '.join(FORMATS)}, not {format!r}")
+    predictor, out = load(model, "cpu"), Path(out)
+    description, weights = read_model(Path(model), None)
+    if isinstance(predictor, PromptedPredictor):
+        if format != "safetensors":
+            raise BoxsegError(f"{model}: is a {predictor.card.architecture} model, which exports as safetensors only")
+        config = {"format_version": FORMAT_VERSION, **predictor.card.describe()}
+    else:
+        portable = (PortableInstance if predictor.task == "instance" else PortableSemantic)(predictor)
+        config = _config(predictor.model, portable)
     text, content = json.dumps(config, indent=1) + "\n", model_bytes(description, weights)
     with claim(out, "model export"):
         if (out / FILE_NAME).exists() and (out / FILE_NAME).read_bytes() != content:

@@ -133,7 +133,7 @@ def fit(
     arguments = {
         "precision": ("bf16-mixed" if torch.cuda.is_bf16_supported(False) else "16-mixed") if on_gpu else "32-true",
         "benchmark": on_gpu,
-        "sync_batchnorm": on_gpu and team.size > 1 and recipe.task == "boundary",
+        "sync_batchnorm": on_gpu and team.size > 1 and recipe.task in ("boundary", "prompted"),
         "val_check_interval": interval,
         "limit_val_batches": None if validation else 0,
         "log_every_n_steps": max(1, min(10, steps // 10)),

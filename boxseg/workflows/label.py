@@ -8,24 +8,17 @@ from pathlib import Path
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import PathLike
 from boxseg.core.images import SUFFIXES, read_shapes
-from boxseg.core.label_folder import semantic_path
+from boxseg.core.label_folder import begun_manifest, semantic_path
 from boxseg.core.label_writer import Provenance, Result
 from boxseg.core.masks import compose
 from boxseg.core.records import Dataset, Pixels, Sample
 from boxseg.datamodules.formats.listing import Problems
 from boxseg.labelgen.base import Generator, Options, Scene
-from boxseg.labelgen.registry import create_generator, members
+from boxseg.labelgen.registry import check_options, create_generator, implied_method, is_method
 from boxseg.workflows.data import require_usable, seeded_choice
 from boxseg.workflows.detections import OWN_BOXES, Boxed, BoxSource, load_boxed
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.team import Team, join_team, on_devices
-
-_USED_BY = {
-    "model": {"sam", "box-net"},
-    "proposals": {"mcg", "mg+"},
-    "leaves": {"mcg", "mg+"},
-    "boundaries": {"grabcut+", "grabcut+i", "mcg", "mg+"},
-}
 
 
 @on_devices
@@ -33,7 +26,7 @@ def label(
     data: PathLike,
     out: PathLike,
     *,
-    method: str = "grabcut+",
+    method: str | None = None,
     split: str | None = None,
     images: PathLike | None = None,
     sample: int | None = None,
@@ -52,13 +45,13 @@ def label(
 ) -> Summary:
     """Write a mask for every box of `data` to the label folder `out`. A second call does only what is missing.
 
+    With no `method`, a folder that exists goes on with its own, and a new one gets `box-sam`.
     `detections` or a `detector` replace the data's own boxes. `sample` takes only so many images, chosen by the seed.
     """
     team = join_team(device)
     options = Options(device, seed, plain, boundaries, model, proposals, leaves)
-    for option, users in _USED_BY.items():
-        if getattr(options, option) != getattr(Options(), option) and not users & set(members(method)):
-            raise BoxsegError(f"--{option} is for {', '.join(sorted(users))}; {method} would not use it")
+    method = method or team.first(lambda: own_method(Path(out))) or implied_method(options)
+    check_options(method, options)
     if sample is not None and sample < 1:
         raise BoxsegError(f"--sample must be 1 or more, not {sample}")
     source = BoxSource(detections or (None if detector else OWN_BOXES), detector, min_score, category_ids)
@@ -70,6 +63,12 @@ def label(
         chosen |= team.first(lambda: {s.name for s in candidates if semantic_path(Path(out), s.name).exists()})
         boxed = replace(boxed, dataset=replace(boxed.dataset, samples=tuple(s for s in candidates if s.name in chosen)))
     return fill_with_masks(boxed, Path(out), method, create_generator(method, options), team)
+
+
+def own_method(folder: Path) -> str | None:
+    """The method that a label folder was begun with; None if there is no such folder yet."""
+    method = str(begun_manifest(folder).get("method"))
+    return method if is_method(method) else None
 
 
 def label_dataset(dataset: Dataset, out: Path, method: str, options: Options, team: Team) -> Summary:

@@ -11,6 +11,7 @@ import numpy as np
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike, digest, write_bytes
 from boxseg.core.images import read_image
+from boxseg.core.label_folder import begun_manifest
 from boxseg.core.label_writer import Provenance, Result
 from boxseg.core.masks import BoxMask
 from boxseg.core.partition import Partition
@@ -19,7 +20,7 @@ from boxseg.core.run_lengths import decode_runs
 from boxseg.core.windows import Window
 from boxseg.inference.open_set import Detected, Partitioner
 from boxseg.labelgen.base import Generator, Options, Scene
-from boxseg.labelgen.registry import create_generator, members
+from boxseg.labelgen.registry import check_options, create_generator, implied_method
 from boxseg.viz.partitions import animation, partition_overlay
 from boxseg.workflows.data import find_sample, known_classes, log
 from boxseg.workflows.detections import DETECTOR_SCORE, BoxSource, load_boxed
@@ -61,10 +62,11 @@ def panoptic(
     team, recipe = join_team(device), load_panoptic_recipe(os.fspath(config), {**(settings or {}), **named})
     if not detections and not detector:
         detections, detector = recipe.detections, recipe.detector
-    source = "none" if recipe.method == "threshold" else recipe.masks_from or "grabcut+"
-    if model and not {"sam", "box-net"} & set(members(source)):
-        raise BoxsegError("--model is for --masks-from sam and box-net")
-    generator = None if source == "none" else create_generator(source, Options(device, seed, model=model))
+    options = Options(device, seed, model=model)
+    source = "none" if recipe.method == "threshold" else recipe.masks_from
+    source = source or team.first(lambda: _own_masks_from(Path(out))) or implied_method(options)
+    check_options(source, options)
+    generator = None if source == "none" else create_generator(source, options)
     if min_score is None:
         min_score = _FILE_SCORE if detections else DETECTOR_SCORE
     boxes = BoxSource(detections, detector, min_score, category_ids)
@@ -102,6 +104,14 @@ def panoptic(
     if shown:
         team.first(lambda: draw_search(shown))
     return summary
+
+
+def _own_masks_from(folder: Path) -> str | None:
+    """The method that a folder of partitions got by default; None if there is no such folder yet."""
+    manifest = begun_manifest(folder)
+    if manifest.get("method") != "panoptic" or not (masks := manifest["settings"].get("masks")):
+        return None
+    return str(masks.get("network", "grabcut+"))  # GrabCut+'s settings do not name it
 
 
 def _scenes(items: Sequence[tuple[Sample, Pixels]], generator: Generator | None, keep_masks: bool) -> list[Detected]:

@@ -11,6 +11,7 @@ from boxseg.core.records import Pixels, Sample
 from boxseg.inference.semantic import SemanticPredictor
 from boxseg.labelgen.base import Options
 from boxseg.labelgen.box_net import BoxNet
+from boxseg.labelgen.registry import create_generator, implied_method
 from boxseg.models.model_file import model_task
 from boxseg.workflows.data import load_dataset
 from boxseg.workflows.detections import BoxSource, load_boxed
@@ -46,14 +47,18 @@ def predict(
     """
     team, task = join_team(device), model_task(Path(model))
     others: dict[str, object] = {"crf": crf or None, "scales": scales, "tile": tile}
-    if task != "instance":
+    if task == "prompted":
+        others["flip"] = flip or None
+    elif task != "instance":
         others = {"detections": detections, "detector": detector, "min-score": min_score}
     if unused := [option for option, value in others.items() if value is not None]:
         raise BoxsegError(f"{model}: is a model for the task {task}, which does not use --{unused[0]}")
-    if task == "instance":
-        generator = BoxNet(Options(device, seed, model=model), flip)
+    if task in ("instance", "prompted"):
+        options = Options(device, seed, model=model)
+        generator = BoxNet(options, flip) if task == "instance" else create_generator(implied_method(options), options)
+        classes = generator.predictor.model.classes if isinstance(generator, BoxNet) else None
         source = BoxSource(detections, detector, min_score, category_ids)
-        boxed = load_boxed(data, split, images, source, device, generator.predictor.model.classes)
+        boxed = load_boxed(data, split, images, source, device, fallback=classes)
         return fill_with_masks(boxed, Path(out), "predict", generator, team)
 
     dataset = load_dataset(data, split, images, boxes=False)

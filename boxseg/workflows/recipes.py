@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
@@ -15,6 +15,8 @@ from boxseg.core.errors import BoxsegError
 from boxseg.core.files import check_yaml, read_text
 from boxseg.core.panoptic_recipe import PanopticRecipe
 from boxseg.core.recipe import Recipe
+from boxseg.labelgen.base import Options
+from boxseg.labelgen.registry import implied_method, is_method, unknown_method
 
 _FOLDER = Path(str(files("boxseg.experiments")))
 PANOPTIC_FOLDER = _FOLDER / "panoptic"
@@ -59,17 +61,25 @@ def _read(config: str, folder: Path, seen: tuple[Path, ...] = ()) -> dict[str, A
     return (_read(str(base), folder, (*seen, path)) if base else {}) | flatten(tree)
 
 
-def load_recipe(config: str, overrides: Mapping[str, Any]) -> Recipe:
-    """`config` is a recipe's name or file. `overrides` has dotted or nested keys."""
+def load_recipe(config: str, overrides: Mapping[str, Any], own_method: str | None = None) -> Recipe:
+    """`config` is a recipe's name or file. `overrides` has dotted or nested keys.
+
+    Where neither names the labels, they are made by `own_method`, that of the run that is resumed.
+    """
     from pytorch_lightning import Trainer
 
     given = flatten(overrides)
     flat = _read(config, _FOLDER) | given
     if "trainer.max_epochs" in given:
         flat.pop("trainer.max_steps", None)
-    return _build(
-        Recipe, config, flat, {f"trainer.{n}" for n in inspect.signature(Trainer).parameters if n not in _OURS}
-    )
+    trainer_keys = {f"trainer.{name}" for name in inspect.signature(Trainer).parameters if name not in _OURS}
+    recipe = _build(Recipe, config, flat, known=trainer_keys)
+    if not is_method(recipe.validation_labels):
+        raise BoxsegError(f"validation_labels takes a method: {unknown_method(recipe.validation_labels)}")
+    if "labels" in flat:
+        return recipe
+    implied = implied_method(Options(plain=recipe.plain, boundaries=recipe.boundaries))
+    return replace(recipe, labels=own_method or implied)
 
 
 def load_panoptic_recipe(config: str, overrides: Mapping[str, Any]) -> PanopticRecipe:

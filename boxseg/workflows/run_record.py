@@ -11,15 +11,30 @@ import yaml
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import digest, file_digest, write_text
 from boxseg.core.recipe import Recipe
+from boxseg.core.run_folder import RunFolder
 from boxseg.core.threads import map_threads
+from boxseg.labelgen.registry import is_method
 from boxseg.models.model_file import model_path
 from boxseg.workflows.recipes import flatten
 from boxseg.workflows.splits import fully_supervised
 from boxseg.workflows.task import Job, Task
 
-_FREE_TO_CHANGE = ("rounds", "wandb.", "data.workers", "trainer.precision", "trainer.log_every_n_steps")
+_FREE_TO_CHANGE = (
+    "rounds",
+    "wandb.",
+    "data.workers",
+    "trainer.precision",
+    "trainer.log_every_n_steps",
+    "validation_labels",  # a run keeps the ones that it has
+)
 """Settings that may differ when a run is resumed."""
 _CONTENTS = "contents of images or masks"
+
+
+def run_method(run: RunFolder) -> str | None:
+    """The method that makes a run's labels; None if it has not begun, or has labels of another kind."""
+    labels = str(run.read().get("identity", {}).get("labels")) if run.exists() else ""
+    return labels if is_method(labels) else None
 
 
 def begin_run(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, Any]:

@@ -1,28 +1,51 @@
 """Masks for an image in memory."""
 
+import os
+from collections.abc import Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from boxseg.core.supplied import supplied_boxes, supplied_image
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import PathLike
+from boxseg.core.supplied import supplied_boxes, supplied_clicks, supplied_image
 from boxseg.core.threads import map_threads
 from boxseg.core.windows import Mask
-from boxseg.labelgen.base import Options, Scene
-from boxseg.labelgen.registry import create_generator
-
-_generator = lru_cache(maxsize=4)(create_generator)
+from boxseg.labelgen.base import Generator, Options, Scene
+from boxseg.labelgen.registry import create_generator, implied_method
 
 
-def segment(image: ArrayLike | Image.Image, boxes: ArrayLike, method: str = "grabcut+", **options: Any) -> Mask:
+@lru_cache(maxsize=4)
+def _generator(method: str | None, options: Options, *changes: int) -> Generator:
+    """`changes` only keeps weights that were trained anew in the same place from being taken for the old ones."""
+    return create_generator(method or implied_method(options), options)
+
+
+def _last_change(weights: PathLike | None) -> int:
+    """When a model's file, or one in its folder, was last written."""
+    files = [Path(weights), *Path(weights).glob("*.safetensors")] if weights else []
+    return max((file.stat().st_mtime_ns for file in files if file.exists()), default=0)
+
+
+def segment(
+    image: ArrayLike | Image.Image,
+    boxes: ArrayLike,
+    method: str | None = None,
+    *,
+    clicks: Sequence[ArrayLike] | None = None,
+    **options: Any,
+) -> Mask:
     """One mask for each box.
 
     Args:
         image: A PIL image, or an (H, W), (H, W, 3) or (H, W, 4) array in RGB order.
         boxes: (N, 4) of `x0, y0, x1, y1` in pixels, 0-based, far edge exclusive.
-        method: As for `label`.
+        method: As for `label`; by default `box-sam`.
+        clicks: For `box-sam`, one list for each box: `(x, y, 1)` is on the object, and `(x, y, 0)` is not.
         options: `device`, `seed`, `plain` and the other options of `label` that concern the method.
 
     Returns:
@@ -30,7 +53,12 @@ def segment(image: ArrayLike | Image.Image, boxes: ArrayLike, method: str = "gra
     """
     pixels = supplied_image(image)
     corners = supplied_boxes(boxes, pixels.shape)
-    generator = _generator(method, Options(**options))
+    scene = Scene(pixels, corners, clicks=supplied_clicks(clicks, len(corners), pixels.shape))
+    paths = {name: os.fspath(value) for name, value in options.items() if isinstance(value, os.PathLike)}
+    chosen = Options(**options | paths)
+    generator = _generator(method, chosen, _last_change(chosen.model), _last_change(chosen.boundaries))
+    if scene.clicks and not generator.takes_clicks:
+        raise BoxsegError(f"{method or 'this method'} takes no clicks; box-sam does")
     # On a worker thread, as in `label`, so that both give the same masks.
-    (masks,) = map_threads(lambda scene: generator([scene])[0], [Scene(pixels, corners)])
+    (masks,) = map_threads(lambda scene: generator([scene])[0], [scene])
     return np.array([mask.full(pixels.shape) for mask in masks], bool).reshape(-1, *pixels.shape[:2])

@@ -1,20 +1,18 @@
 """What training for classes and for instances share: the network, its start, and each round's labels."""
 
 from abc import abstractmethod
-from collections import deque
-from functools import partial, reduce
+from functools import reduce
 from pathlib import Path
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.label_folder import LabelFolder
-from boxseg.core.processes import map_cores
 from boxseg.core.records import ClassMap, Sample
-from boxseg.datamodules.truth import has_truth, verify_truth
+from boxseg.datamodules.truth import has_truth
 from boxseg.labelgen.base import Options
 from boxseg.models.model_file import ModelCard, load_model
 from boxseg.models.segmenter import Segmenter
 from boxseg.workflows.data import log
-from boxseg.workflows.label import label_dataset
+from boxseg.workflows.label import label_dataset, own_method
 from boxseg.workflows.task import Job, Task
 
 
@@ -22,13 +20,8 @@ class SegmenterTask(Task):
     def __init__(self, job: Job, init: Path | None) -> None:
         super().__init__(job, init)
         recipe, datasets = job.recipe, job.training
-        for dataset in datasets:
-            dataset.require_boxes()
+        self.check_masks(self.has_truth)
         self.classes = reduce(ClassMap.union, (dataset.classes for dataset in datasets))
-        for sample in (sample for dataset in datasets for sample in dataset.samples):
-            if sample.path in self.supervised and sample.annotated and not self.has_truth(sample):
-                raise BoxsegError(f"{sample.path}: is to train on its true mask, but the data set has none for it")
-        job.team.first(self._read_true_masks)
         self.network = self._adopted(init) if init else Segmenter.for_task(recipe.task, recipe.model, len(self.classes))
         self._start = {key: value.clone() for key, value in self.network.state_dict().items()}
         blueprint = self.network.body.blueprint
@@ -38,16 +31,6 @@ class SegmenterTask(Task):
 
     def has_truth(self, sample: Sample) -> bool:
         return has_truth(sample)
-
-    def _read_true_masks(self) -> None:
-        """So that a damaged one is reported now, and not hours later."""
-        for dataset in filter(None, [*self.job.training, self.job.validation]):
-            used = [
-                s
-                for s in dataset.samples
-                if has_truth(s) and (dataset is self.job.validation or s.path in self.supervised)
-            ]
-            deque(map_cores(partial(verify_truth, classes=dataset.classes), used), maxlen=0)
 
     def _adopted(self, source: Path) -> Segmenter:
         """A network with another model's weights. A classifier's rows are matched by class name."""
@@ -80,19 +63,21 @@ class SegmenterTask(Task):
 
     def labels(self, number: int, position: int) -> LabelFolder | None:
         """A round's labels for one of the training sets; None if all of its images train on true masks."""
-        if all(sample.path in self.supervised for sample in self.job.training[position].samples):
-            return None
-        return self.job.first_labels(position) if number == 1 else self.relabel(number, position)
+        if number == 1 or self.is_supervised(position):
+            return self.first_labels(position)
+        return self.relabel(number, position)
 
     @abstractmethod
     def relabel(self, number: int, position: int) -> LabelFolder:
         """The labels of a later round, from the model of the round before."""
 
     def validation_labels(self) -> LabelFolder | None:
-        """Whatever the training labels are, GrabCut+ makes the ones that pick checkpoints, so rounds compare."""
+        """The labels that pick checkpoints. One method makes them for the whole run, so that rounds compare."""
         job, dataset = self.job, self.job.validation
         if not dataset or not any(sample.objects for sample in dataset.samples):
             log.warning("there is no validation box, so the last checkpoint of the last round is the model")
             return None
-        label_dataset(dataset, out := job.run.path / "validation-labels", "grabcut+", Options(job.device), job.team)
+        out = job.run.path / "validation-labels"
+        method = job.team.first(lambda: own_method(out)) or job.recipe.validation_labels
+        label_dataset(dataset, out, method, Options(job.device), job.team)
         return LabelFolder(out)

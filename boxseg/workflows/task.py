@@ -1,8 +1,10 @@
 """What `train` needs from a kind of model, and what all kinds share."""
 
 from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,11 @@ import pytorch_lightning as pl
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import digest, file_digest
 from boxseg.core.label_folder import LabelFolder
+from boxseg.core.processes import map_cores
 from boxseg.core.recipe import Recipe
 from boxseg.core.records import Dataset, Sample
 from boxseg.core.run_folder import RunFolder
+from boxseg.datamodules import truth
 from boxseg.labelgen.base import Options
 from boxseg.labelgen.registry import is_method, unknown_method
 from boxseg.workflows.label import label_dataset
@@ -88,6 +92,36 @@ class Task(ABC):
         """The images that train on their true masks."""
         if job.recipe.labels == GROUND_TRUTH:
             self.supervised = {sample.path for dataset in job.training for sample in dataset.samples}
+
+    def check_masks(self, has_truth: Callable[[Sample], bool]) -> None:
+        """Every training set must have boxes, and every image that trains on its true mask must have one."""
+        for dataset in self.job.training:
+            dataset.require_boxes()
+        for sample in (sample for dataset in self.job.training for sample in dataset.samples):
+            if sample.path in self.supervised and sample.annotated and not has_truth(sample):
+                raise BoxsegError(
+                    f"{sample.path}: is to train on its true mask, but the data set has none for it; "
+                    "--labels takes a method or a label folder instead"
+                )
+        self.job.team.first(self._read_true_masks)
+
+    def _read_true_masks(self) -> None:
+        """Decode every true mask once, so that a damaged one stops the run before it trains."""
+        for dataset in filter(None, [*self.job.training, self.job.validation]):
+            used = [
+                s
+                for s in dataset.samples
+                if truth.has_truth(s) and (dataset is self.job.validation or s.path in self.supervised)
+            ]
+            deque(map_cores(partial(truth.verify_truth, classes=dataset.classes), used), maxlen=0)
+
+    def is_supervised(self, position: int) -> bool:
+        """Whether all images of one of the training sets train on true masks."""
+        return all(sample.path in self.supervised for sample in self.job.training[position].samples)
+
+    def first_labels(self, position: int) -> LabelFolder | None:
+        """The labels of round 1 for one of the training sets; None if it needs none."""
+        return None if self.is_supervised(position) else self.job.first_labels(position)
 
     def files(self) -> list[Path]:
         """The images and masks that training reads."""

@@ -23,15 +23,21 @@ from boxseg.workflows.boundary_task import BoundaryTask
 from boxseg.workflows.data import log
 from boxseg.workflows.fitting import check_settings, drop_checkpoints, fit, step_count
 from boxseg.workflows.instance_task import InstanceTask
+from boxseg.workflows.prompted_task import PromptedTask
 from boxseg.workflows.recipes import load_recipe
-from boxseg.workflows.run_record import begin_run
+from boxseg.workflows.run_record import begin_run, run_method
 from boxseg.workflows.semantic_task import SemanticTask
 from boxseg.workflows.splits import choose_images
 from boxseg.workflows.task import Job, Task
 from boxseg.workflows.team import join_team, on_devices
 from boxseg.workflows.tracking import Tracker
 
-_TASKS: dict[str, type[Task]] = {"semantic": SemanticTask, "instance": InstanceTask, "boundary": BoundaryTask}
+_TASKS: dict[str, type[Task]] = {
+    "semantic": SemanticTask,
+    "instance": InstanceTask,
+    "prompted": PromptedTask,
+    "boundary": BoundaryTask,
+}
 _TIE = 0.01
 """Labels from boxes flatter a model that copies their errors, so a later round wins if it is this close."""
 
@@ -87,7 +93,7 @@ def train(
     """
     named = {"labels": labels, "rounds": rounds, "wandb.project": wandb, "true_masks": true_masks}
     given = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in named.items() if v is not None}
-    recipe = load_recipe(os.fspath(config), {**(settings or {}), **given})
+    recipe = load_recipe(os.fspath(config), {**(settings or {}), **given}, own_method=run_method(RunFolder(Path(out))))
     # Where a job runs is no part of what it computes.
     trainer = dict(recipe.trainer)
     count, accelerator, _ = (trainer.pop(key, None) for key in ("devices", "accelerator", "num_nodes"))

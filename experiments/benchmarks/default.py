@@ -6,7 +6,7 @@ from boxseg.experiments.benchmarks.harness import VOC, fresh, show, timed, val_m
 def main() -> None:
     show("labels", "mIoU", "share", "minutes")
     scores = {}
-    for labels in ("ground-truth", "grabcut+", "sam"):
+    for labels in ("ground-truth", "box-sam", "grabcut+", "sam"):
         cost = timed("train", VOC, "--labels", labels, "--out", run := fresh(f"default-{labels}"))
         scores[labels] = val_miou(run, f"default-{labels}-masks")
         share = scores[labels] / scores["ground-truth"]

@@ -58,8 +58,8 @@ def main() -> None:
         print("not measured: there is no GPU")
         return
     data = _repeated()
-    timed("label", VOC, "--out", fresh("warm-up"))
-    for method in ("grabcut+", "mg+"):
+    timed("label", VOC, "--out", fresh("warm-up"), "--method", "grabcut+")
+    for method in ("box-sam", "box-sam-fast", "grabcut+", "mg+"):
         seconds = timed("label", data, "--out", fresh(f"gpu-{method}"), "--method", method).seconds
         print(f"{method}: {seconds:.1f} s, {_IMAGES / seconds:.0f} images/s on {torch.cuda.get_device_name()}")
     options = [f"--{key}={value}" for key, value in _SETTINGS.items()]

@@ -36,6 +36,8 @@ def main() -> None:
             "experiments/quick.yaml",
             "experiments/panoptic/paper.yaml",
             "weights/boundary.safetensors",
+            "weights/box-sam.safetensors",
+            "weights/box-sam.onnx",
         ):
             assert any(file.endswith(needed) for file in files), needed
         run(sys.executable, "-m", "venv", "env")

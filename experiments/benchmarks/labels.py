@@ -1,4 +1,4 @@
-"""Every generator but SAM on three data sets, on the CPU, beside `cv2.grabCut` on all cores."""
+"""The generators that have seen no object mask, on three data sets, on the CPU, beside `cv2.grabCut` on all cores."""
 
 import time
 from pathlib import Path
@@ -23,6 +23,9 @@ SETS = {  # the data, its split, and the pixels that an object must exceed to co
     "voc": (VOC, "val", 0),
     "coco": (DATA / "coco-instances/annotations/instances_val2017.json", None, 200),
     "polyps": (DATA / "polyps/instances.json", None, 0),
+}
+SIX_SETS = SETS | {
+    name: (DATA / name / "annotations/instances_val.json", None, 0) for name in ("aerial", "nuclei", "defects")
 }
 METHODS = (
     "grabcut+",
@@ -90,11 +93,13 @@ def _peer(name: str) -> float:
 
 
 def main() -> None:
-    timed("label", DATA / "yolo", "--out", fresh("warm-up"), "--device", "cpu")  # compiles the kernels
+    timed(
+        "label", DATA / "yolo", "--out", fresh("warm-up"), "--method", "grabcut+", "--device", "cpu"
+    )  # compiles the kernels
     show(*COLUMNS)
     for name in SETS:
         peer = _peer(name)
         for method in METHODS:
             measure(name, method, peer)
-    cost = timed("label", VOC, "--out", fresh("voc-all"), "--device", "cpu")
+    cost = timed("label", VOC, "--out", fresh("voc-all"), "--method", "grabcut+", "--device", "cpu")
     print(f"grabcut+ on twice the images (all of VOC): {cost.seconds:.1f} s, {cost.gigabytes:.2f} GB")

@@ -28,7 +28,16 @@ def sizes(names: Iterable[str] = SIZES) -> None:
                 ["evaluate", labels, data],
                 ["report", labels],
                 ["convert", labels, "--to", "yolo", "--out", fresh("limits-yolo")],
-                ["panoptic", data, "--detections", labels / "instances.json", "--out", fresh("limits-panoptic")],
+                [
+                    "panoptic",
+                    data,
+                    "--masks-from",
+                    "grabcut+",
+                    "--detections",
+                    labels / "instances.json",
+                    "--out",
+                    fresh("limits-panoptic"),
+                ],
                 [
                     "train",
                     data,
@@ -64,9 +73,9 @@ def growth() -> None:
         (500, "evaluate LABELS DATA"),
         (500, "convert LABELS --to coco --out OUT"),
         (500, "report LABELS"),
-        (100, "label DATA --out OUT"),
+        (100, "label DATA --method grabcut+ --out OUT"),
         (100, "predict MODEL DATA --out OUT"),
-        (15, "panoptic DATA --detections input --out OUT"),
+        (15, "panoptic DATA --detections input --masks-from grabcut+ --out OUT"),
     ):
         costs: list[float] = []
         for images in (count, 10 * count):

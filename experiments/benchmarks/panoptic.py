@@ -84,8 +84,9 @@ def table(detr: Path) -> None:
     )
     own = ["--detections", "input"]
     measure("true boxes", *own)
+    measure("true boxes, GrabCut+'s masks", *own, "--masks-from", "grabcut+")
     measure("true boxes, no masks", *own, "--masks-from", "none")
-    measure("DETR", "--detections", detr, "--min-score", 0.5, "--masks-from", "grabcut+")
+    measure("DETR", "--detections", detr, "--min-score", 0.5, "--masks-from", "box-sam")
     measure("no detections", "--detections", "none")
     measure("true boxes, the printed energy", *own, "--config", "paper")
     for threshold in (0.72, 0.75, 0.78, 0.81, 0.84):

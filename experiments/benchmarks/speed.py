@@ -146,6 +146,8 @@ def files() -> None:
 
 
 def generators() -> None:
+    ours("label DATA --method box-sam --out OUT")
+    ours("label DATA --method box-sam-fast --out OUT")
     ours("label DATA --method grabcut+ --out OUT")
     ours("label DATA --method mcg --out OUT", Part(thumbnails=1000))
     ours("label DATA --method mg+ --out OUT", Part(thumbnails=1000))
@@ -166,7 +168,7 @@ def models() -> None:
     ours("predict MODEL DATA --crf true --out OUT", Part(thumbnails=500, crowded=None))
     few = Part(photos=40, thumbnails=500, large=2, crowded=None)
     theirs("Its peer: that loop and pydensecrf", peers.torch_loop(tiny_model(), out, True), map_threads, few)
-    ours("panoptic DATA --detections input --out OUT", Part(thumbnails=200))
+    ours("panoptic DATA --detections input --masks-from grabcut+ --out OUT", Part(thumbnails=200))
 
 
 def loader() -> None:

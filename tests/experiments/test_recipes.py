@@ -19,6 +19,8 @@ def test_every_recipe_takes_a_step_in_each_round(name, small_encoder, tmp_path):
         "data": {"batch_size": 2, "crop_size": recipe.data.crop_size and 32},
         "trainer.max_steps": 1,
     }
+    if recipe.task == "prompted":
+        settings["model"] = {"image_size": 64}
     data = (
         fabricate.bsds(tmp_path / "d")
         if name == "boundary-bsds"
@@ -49,6 +51,8 @@ def test_the_papers_settings():
     vgg, resnet, box = (load_recipe(f"paper-{name}", {}) for name in ("mg+", "resnet-mg+", "deeplab-box"))
     assert (astuple(vgg.crf)[:6], astuple(resnet.crf)[:6]) == ((4, 121, 5, 3, 3, 10), (4, 67, 3, 3, 1, 10))
     assert (box.rounds, box.predict.crf, box.labels) == (1, False, "grabcut+")
+    papers = [load_recipe(name, {}) for name in recipe_names() if name.startswith("paper-")]
+    assert {recipe.validation_labels for recipe in papers} == {"grabcut+"}
     layers = Segmenter(replace(vgg.model, pretrained=False), 21).body.encoder
     pools = [(each.kernel_size, each.stride) for each in layers if isinstance(each, nn.MaxPool2d)]
     last = [

@@ -20,7 +20,7 @@ def method(request):
 
 @pytest.fixture(scope="module")
 def generator(method, tiny_sam, instance_run):
-    return create_generator(method, Options(model=instance_run.path if method == "box-net" else tiny_sam))
+    return create_generator(method, Options(model={"box-net": instance_run.path, "sam": tiny_sam}.get(method)))
 
 
 def test_awkward_boxes_get_masks(method, generator):

@@ -1,0 +1,109 @@
+"""Masks for boxes and clicks, from `box-sam` or `box-sam-fast`."""
+
+import ctypes
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from boxseg.core.crop_frame import POSITIVE, CropFrame, CropRequest, CropScores
+from boxseg.core.errors import BoxsegError
+from boxseg.core.files import PathLike, file_digest
+from boxseg.core.masks import BoxMask
+from boxseg.core.records import Boxes, Clicks, Pixels
+from boxseg.core.supplied import supplied_boxes, supplied_clicks, supplied_image
+from boxseg.core.threads import map_idle, map_threads
+from boxseg.core.windows import Mask, Window
+from boxseg.models.prompted_file import TASK, PromptedModel
+from boxseg.ops.drawing import draw_mask
+from boxseg.ops.neighbours import Claim, settle
+
+_BOXES_AT_ONCE = 256  # whose logits are in memory together
+
+
+class _Runner(Protocol):
+    batch: int
+
+    def __call__(self, requests: Sequence[CropRequest]) -> Iterator[CropScores]: ...
+
+
+def _may_have_gpu() -> bool:
+    """False if there is certainly none. Asking torch would take longer than labelling a hundred boxes."""
+    if "torch" in sys.modules or Path("/dev/kfd").exists():  # the latter is AMD's driver
+        return True
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _runner(model: PromptedModel, device_name: str | None) -> _Runner:
+    if device_name not in (None, "auto", "cpu") or (device_name != "cpu" and _may_have_gpu()):
+        from boxseg.inference.prompted_torch import TorchRunner
+        from boxseg.ops.devices import resolve_device
+
+        if (device := resolve_device(device_name, takes_mps=True)).type != "cpu":
+            return TorchRunner(model, device)
+    from boxseg.inference.prompted_onnx import OnnxRunner
+
+    return OnnxRunner(model)
+
+
+def _holding(box: Boxes, clicks: Clicks) -> Boxes:
+    """The box, grown to hold the pixels of its positive clicks."""
+    pixels = np.floor(clicks[clicks[:, 2] == POSITIVE, :2])
+    return np.concatenate([np.vstack([box[:2], pixels]).min(0), np.vstack([box[2:], pixels + 1]).max(0)])
+
+
+class PromptedPredictor:
+    """A `box-sam` or `box-sam-fast` network, ready to run. Calls may come from several threads."""
+
+    task = TASK
+
+    def __init__(self, source: PathLike, device: str | None = None, architecture: str | None = None) -> None:
+        """`source` is a run, a checkpoint or a model file. It must be of the `architecture`, if one is given."""
+        model = PromptedModel.read(source, architecture)
+        self.card, self.fingerprint = model.card, file_digest(model.path)
+        self.runner = _runner(model, device)
+
+    def __call__(self, image: ArrayLike, boxes: ArrayLike, clicks: Sequence[ArrayLike] | None = None) -> Mask:
+        """(N, H, W) booleans for an RGB image, (N, 4) boxes and their clicks, as `boxseg.segment` takes them."""
+        pixels = supplied_image(image)
+        corners = supplied_boxes(boxes, pixels.shape)
+        scene = pixels, corners, supplied_clicks(clicks, len(corners), pixels.shape)
+        ((masks,),) = map_threads(self.masks, [[scene]])
+        return np.array([mask.full(pixels.shape) for mask in masks], bool).reshape(-1, *pixels.shape[:2])
+
+    def masks(self, scenes: Sequence[tuple[Pixels, Boxes, Sequence[Clicks]]]) -> list[list[BoxMask]]:
+        """A mask for each box of each image; it may be empty. An image has clicks for all of its boxes, or for none."""
+        requests = [
+            self._request(image, box, clicks[index] if clicks else np.zeros((0, 3)))
+            for image, boxes, clicks in scenes
+            for index, box in enumerate(boxes)
+        ]
+        claims = self._claims(requests)
+        return [settle(list(islice(claims, len(boxes)))) for _, boxes, _ in scenes]
+
+    def _request(self, image: Pixels, box: Boxes, clicks: Clicks) -> CropRequest:
+        if len(clicks):
+            if not self.card.takes_clicks:
+                raise BoxsegError(f"{self.card.architecture} takes no clicks; box-sam does")
+            box = _holding(box, clicks)
+        return CropRequest(image, CropFrame.around(box, self.card.sizes.for_box(box)), clicks)
+
+    def _claims(self, requests: Sequence[CropRequest]) -> Iterator[Claim]:
+        for start in range(0, len(requests), _BOXES_AT_ONCE):
+            part = requests[start : start + _BOXES_AT_ONCE]
+            yield from list(map_idle(_claim, list(zip(part, self.runner(part), strict=True))))
+
+
+def _claim(answered: tuple[CropRequest, CropScores]) -> Claim:
+    request, scores = answered
+    window = Window.of(request.frame.box, request.image.shape)
+    foreground = draw_mask(scores, request.image, window, request.clicks)
+    return Claim(BoxMask(window, foreground, quality=scores.quality), scores.reduced(), clicked=len(request.clicks) > 0)
