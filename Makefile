@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
-EXTRAS := contrib,nyu,onnx,pydensecrf,dev
+EXTRAS := contrib,dicom,nyu,onnx,pydensecrf,dev
 MAPPED := datamodules experiments inference labelgen models
 
 .PHONY: setup lock demo test lint bench

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.images import read_image, resize_image
+from boxseg.core.images import read_image, read_sample, resize_image
 from boxseg.core.label_folder import LabelFolder
 from boxseg.core.records import Pixels, Sample
 from boxseg.datamodules.formats.bsds import read_annotations
@@ -32,7 +32,7 @@ def weak_partitions(sample: Sample, labelled: Sample) -> Example:
             regions[0][mask.window.slices][mask.unsure] = -1
     for number, mask in enumerate(masks, 1):
         mask.paint(regions[0], number)
-    return read_image(sample.path, sample.upright), regions
+    return read_sample(sample), regions
 
 
 class BoundaryCrops:

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.images import read_image
+from boxseg.core.images import read_sample
 from boxseg.core.recipe import DataSettings
 from boxseg.core.records import Box, Sample
 from boxseg.core.windows import Mask, Window
@@ -58,7 +58,7 @@ class InstanceCrops:
         )
         foreground, unsure = instance.labels["train"]()
         labelled = np.ones_like(foreground) if unsure is None else ~unsure
-        layers = [read_image(sample.path, sample.upright), *(255 * m.view(np.uint8) for m in (foreground, labelled))]
+        layers = [read_sample(sample), *(255 * m.view(np.uint8) for m in (foreground, labelled))]
         crop = self.crop(torch.from_numpy(np.dstack(layers)), box.float())
         if settings.flip and view % 2:
             crop = crop.flip(1)
@@ -81,7 +81,7 @@ class ValidationInstances:
         instance = self.instances[index]
         sample, box = instance.sample, torch.tensor(instance.box.corners, dtype=torch.float32)
         example: dict[str, Any] = {
-            "crop": self.crop(torch.tensor(read_image(sample.path, sample.upright)), box),
+            "crop": self.crop(torch.tensor(read_sample(sample)), box),
             "box": box,
             "window": torch.tensor(Window.of(instance.box.corners, sample.shape)),
         }

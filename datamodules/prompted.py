@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from boxseg.core.crop_frame import SIZE_STEP, CropFrame, CropSizes
-from boxseg.core.images import read_image
+from boxseg.core.images import read_sample
 from boxseg.core.recipe import DataSettings
 from boxseg.core.windows import Window
 from boxseg.datamodules.augmentation import camera_transform
@@ -105,7 +105,7 @@ def _read_patch(instance: Instance) -> Arrays:
     foreground, unsure = instance.labels["train"]()
     labelled = np.ones(window.shape, bool) if unsure is None else ~unsure[window.slices]
     patch = Patch(
-        image=read_image(sample.path, sample.upright)[window.slices].copy(),
+        image=read_sample(sample)[window.slices].copy(),
         target=255 * np.dstack([foreground[window.slices] & labelled, labelled]).astype(np.uint8),
         box=box - np.tile(window[:2], 2),
     ).shrunk(np.sqrt(_MOST_PIXELS / labelled.size))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.images import read_image, resize_image, resize_indices
+from boxseg.core.images import read_sample, resize_image, resize_indices
 from boxseg.core.masks import ClassImage
 from boxseg.core.recipe import DataSettings, NetworkSettings
 from boxseg.core.records import Pixels, Sample
@@ -35,7 +35,7 @@ class Target:
 
 
 def _network_input(sample: Sample, network: NetworkSettings) -> Pixels:
-    return resize_image(read_image(sample.path, sample.upright), network.input_shape(sample.shape))
+    return resize_image(read_sample(sample), network.input_shape(sample.shape))
 
 
 class TrainingCrops:

@@ -26,4 +26,4 @@ clean_up:
   min_area: 0.15
   second_opinion: 0.2
 predict:
-  crf: true
+  edges: true

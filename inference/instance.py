@@ -26,7 +26,7 @@ class InstancePredictor(Predictor):
 
     def __call__(self, image: ArrayLike, boxes: ArrayLike) -> Mask:
         """(N, H, W) booleans for an RGB image and (N, 4) boxes, `x0, y0, x1, y1` in pixels."""
-        pixels = supplied_image(image)
+        pixels = supplied_image(image, self.rendering)
         masks = [mask.full(pixels.shape) for mask in self.masks([(pixels, supplied_boxes(boxes, pixels.shape))])]
         return np.array(masks, bool).reshape(-1, *pixels.shape[:2])
 

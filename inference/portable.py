@@ -15,6 +15,7 @@ from torch.export import Dim, ExportedProgram
 from boxseg.core.errors import BoxsegError
 from boxseg.inference.predictor import Predictor
 from boxseg.models.preprocessing import opaque, resize
+from boxseg.ops.binned_crf import SIZE, binned_crf
 from boxseg.ops.box_crops import crop, paste
 from boxseg.ops.resample import resample
 
@@ -28,6 +29,11 @@ def _whole(images: Tensor) -> Tensor:
     return torch.cat([torch.zeros(2), width, height])
 
 
+def _view(images: Tensor, shape: tuple[int, int]) -> Tensor:
+    """As `resize_image` gives it."""
+    return resample(images, _whole(images).expand(images.shape[0], 1, 4), shape)[:, 0].round()
+
+
 def _as_floor_division(ceiling: Any) -> None:
     """A pool that rounds up gives the size ⌈a / b⌉, which torch's archive lacks; (a + b − 1) // b is the same."""
     size, divisor = ceiling.args[0].args
@@ -38,7 +44,7 @@ def _as_floor_division(ceiling: Any) -> None:
 
 
 class Portable(nn.Module):
-    """It repeats the predictor's steps, less the CRF and tiles, in operators that export."""
+    """It repeats the predictor's steps, less the dense CRF and tiles, in operators that export."""
 
     inputs: dict[str, str]
     output: str
@@ -94,10 +100,12 @@ class PortableSemantic(Portable):
         for scale in sorted(self.settings.scales, reverse=True):
             height, width = self.network.settings.input_shape(images.shape[1:3], scale)
             shape = opaque(height, 1), opaque(width, 1)
-            view = resample(images, _whole(images).expand(images.shape[0], 1, 4), shape)[:, 0].round()
-            scores = self.network.averaged(view, self.settings.flip)
+            scores = self.network.averaged(_view(images, shape), self.settings.flip)
             maps.append(resize(scores, maps[0].shape[2:]) if maps else scores)
-        return F.interpolate(torch.stack(maps).mean(0), images.shape[1:3], mode="bilinear")
+        scores = torch.stack(maps).mean(0)
+        if self.settings.edges:
+            scores = binned_crf(scores, _view(images, (SIZE, SIZE)))
+        return F.interpolate(scores, images.shape[1:3], mode="bilinear")
 
 
 class PortableInstance(Portable):

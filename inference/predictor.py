@@ -6,6 +6,7 @@ from typing import Any
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import file_digest
+from boxseg.core.rendering import recorded_rendering
 from boxseg.models.model_file import ModelCard, load_model, model_path
 from boxseg.models.segmenter import Segmenter
 from boxseg.ops.devices import resolve_device
@@ -19,6 +20,8 @@ class Predictor:
     def __init__(self, path: Path, device: str | None = None, **choices: Any) -> None:
         description, weights = load_model(path, self.task)
         self.device, self.fingerprint = resolve_device(device), file_digest(model_path(path))
+        self.rendering = recorded_rendering(description)
+        """How the images that it trained on were shown."""
         try:
             self.model = model = ModelCard.described_by(description)
             self.network = Segmenter.for_task(self.task, model.network, len(model.classes), model.blueprint)

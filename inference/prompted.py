@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from boxseg.core.crop_frame import POSITIVE, CropFrame, CropRequest, CropScores
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike, file_digest
-from boxseg.core.masks import BoxMask
+from boxseg.core.masks import BoxMask, or_ellipse
 from boxseg.core.records import Boxes, Clicks, Pixels
 from boxseg.core.supplied import supplied_boxes, supplied_clicks, supplied_image
 from boxseg.core.threads import map_idle, map_threads
@@ -69,18 +69,19 @@ class PromptedPredictor:
         """`source` is a run, a checkpoint or a model file. It must be of the `architecture`, if one is given."""
         model = PromptedModel.read(source, architecture)
         self.card, self.fingerprint = model.card, file_digest(model.path)
+        self.rendering = model.rendering
         self.runner = _runner(model, device)
 
     def __call__(self, image: ArrayLike, boxes: ArrayLike, clicks: Sequence[ArrayLike] | None = None) -> Mask:
         """(N, H, W) booleans for an RGB image, (N, 4) boxes and their clicks, as `boxseg.segment` takes them."""
-        pixels = supplied_image(image)
+        pixels = supplied_image(image, self.rendering)
         corners = supplied_boxes(boxes, pixels.shape)
         scene = pixels, corners, supplied_clicks(clicks, len(corners), pixels.shape)
         ((masks,),) = map_threads(self.masks, [[scene]])
         return np.array([mask.full(pixels.shape) for mask in masks], bool).reshape(-1, *pixels.shape[:2])
 
     def masks(self, scenes: Sequence[tuple[Pixels, Boxes, Sequence[Clicks]]]) -> list[list[BoxMask]]:
-        """A mask for each box of each image; it may be empty. An image has clicks for all of its boxes, or for none."""
+        """A mask for each box of each image; only clicks can empty it. An image has clicks for each box, or none."""
         requests = [
             self._request(image, box, clicks[index] if clicks else np.zeros((0, 3)))
             for image, boxes, clicks in scenes
@@ -106,4 +107,5 @@ def _claim(answered: tuple[CropRequest, CropScores]) -> Claim:
     request, scores = answered
     window = Window.of(request.frame.box, request.image.shape)
     foreground = draw_mask(scores, request.image, window, request.clicks)
-    return Claim(BoxMask(window, foreground, quality=scores.quality), scores.reduced(), clicked=len(request.clicks) > 0)
+    mask, clicked = BoxMask(window, foreground, quality=scores.quality), len(request.clicks) > 0
+    return Claim(mask if clicked else or_ellipse(mask), scores.reduced(), clicked)

@@ -13,7 +13,7 @@ from boxseg.ops.devices import Batches, fast_precision
 
 
 class TorchRunner:
-    """Crops of one size, with as many clicks, share a batch."""
+    """Crops of one size share a batch."""
 
     batch = 256
     """Boxes that fill a few batches of each size."""
@@ -22,15 +22,16 @@ class TorchRunner:
         self.device = device
         self.network = restore_network(model).to(device).eval().requires_grad_(False)
         self.batches = Batches(device, cpu=1, gpu=32)
+        self.singly = Batches(device, cpu=1, gpu=1)  # someone who has clicked is waiting for that one mask
 
     def __call__(self, requests: Sequence[CropRequest]) -> Iterator[CropScores]:
         alike = defaultdict(list)
         for position, request in enumerate(requests):
             alike[request.frame.size, len(request.clicks)].append(position)
         scores: dict[int, CropScores] = {}
-        for positions in alike.values():
+        for (_, clicks), positions in alike.items():
             inputs = [(requests[position], requests[position].crop()) for position in positions]  # before our turn
-            scores.update(zip(positions, self.batches.map(self._run, inputs), strict=True))
+            scores.update(zip(positions, (self.singly if clicks else self.batches).map(self._run, inputs), strict=True))
         return (scores[position] for position in range(len(requests)))
 
     def _run(self, inputs: Sequence[tuple[CropRequest, np.ndarray]], size: int) -> list[CropScores]:

@@ -40,12 +40,12 @@ class SemanticPredictor(Predictor):
 
     def __call__(self, image: ArrayLike) -> ClassImage:
         """(H, W) class indices for an RGB image."""
-        return next(self.class_maps([supplied_image(image)]))
+        return next(self.class_maps([supplied_image(image, self.rendering)]))
 
     def class_maps(self, images: Sequence[Pixels]) -> Iterator[ClassImage]:
         for image, scores in zip(images, self.scores(images), strict=True):
             with turn_on(self.device):
-                indices = decide(scores, image, self.crf).cpu().numpy()
+                indices = decide(scores, image, self.crf, self.settings.edges).cpu().numpy()
             yield indices.astype(self.model.classes.dtype)
 
     def scores(self, images: Sequence[Pixels]) -> list[Tensor]:

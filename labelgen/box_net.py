@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.masks import BoxMask
+from boxseg.core.masks import BoxMask, or_ellipse
 from boxseg.inference.instance import InstancePredictor
 from boxseg.labelgen.base import Generator, Options, Scene
-from boxseg.labelgen.ellipse import or_ellipse
 
 
 class BoxNet(Generator):

@@ -6,7 +6,6 @@ from typing import Any
 from boxseg.core.masks import BoxMask
 from boxseg.inference.prompted import PromptedPredictor
 from boxseg.labelgen.base import Generator, Options, Scene
-from boxseg.labelgen.ellipse import or_ellipse
 from boxseg.models.prompted_file import shipped_path
 
 
@@ -29,8 +28,7 @@ class BoxSam(Generator):
         return self.predictor.fingerprint
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        found = self.predictor.masks([(scene.image, scene.boxes, scene.clicks) for scene in scenes])
-        return [[or_ellipse(mask) for mask in masks] for masks in found]
+        return self.predictor.masks([(scene.image, scene.boxes, scene.clicks) for scene in scenes])
 
 
 class BoxSamFast(BoxSam):

@@ -10,14 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.masks import BoxMask
+from boxseg.core.masks import BoxMask, inscribed_ellipse
 from boxseg.core.records import Pixels
 from boxseg.core.threads import map_idle
 from boxseg.core.windows import Window
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.boundaries import Boundaries
 from boxseg.labelgen.crops import cut_out, make_crops
-from boxseg.labelgen.ellipse import inscribed_ellipse
 from boxseg.ops.cut_quality import estimate_iou
 from boxseg.ops.devices import Batches
 from boxseg.ops.grabcut import Crops, Energy, grabcut_plus

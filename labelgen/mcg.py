@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.images import resize_image
-from boxseg.core.masks import BoxMask
+from boxseg.core.masks import BoxMask, inscribed_ellipse
 from boxseg.core.sizes import shrunk
 from boxseg.core.windows import Window
 from boxseg.labelgen.base import BoxwiseGenerator, Options, Scene
 from boxseg.labelgen.boundaries import Boundaries
-from boxseg.labelgen.ellipse import inscribed_ellipse
 from boxseg.labelgen.mcg_files import Chooser, read_proposals
 from boxseg.ops.hierarchy import RegionGraph, RegionTree, check_leaves, find_leaves
 from boxseg.ops.outline import full_resolution

@@ -82,6 +82,8 @@ def create_generator(method: str, options: Options) -> Generator:
 
 
 def _share(options: Options, member: str, method: str) -> Options:
-    """A member's options in a consensus. Beside `sam` or `box-net`, the model is theirs."""
-    beside_other_model = member.startswith("box-sam") and {"sam", "box-net"} & set(members(method))
-    return replace(options, model=None) if beside_other_model else options
+    """A member's options in a consensus. The model is for the member that it fits."""
+    if not options.model or not member.startswith("box-sam"):
+        return options
+    is_anothers = {"sam", "box-net"} & set(members(method)) or implied_method(Options(model=options.model)) != member
+    return replace(options, model=None) if is_anothers else options

@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import read_json
 from boxseg.core.images import resize_image
-from boxseg.core.masks import BoxMask
+from boxseg.core.masks import BoxMask, or_ellipse
 from boxseg.core.windows import Window
 from boxseg.labelgen.base import Generator, Options, Scene
-from boxseg.labelgen.ellipse import or_ellipse
 from boxseg.models.preprocessing import Normalise
 from boxseg.models.pretrained import folder_fingerprint, model_folder, transformers_model
 from boxseg.ops.devices import Batches, fast_precision, resolve_device, turn_on

@@ -1,5 +1,7 @@
 """Training and validation of a network that segments the object in a box (Khoreva et al., section 5)."""
 
+from typing import Any
+
 import numpy as np
 import pytorch_lightning as pl
 import torch
@@ -24,6 +26,20 @@ class InstanceModule(pl.LightningModule):
         if not optimiser.encoder_lr:
             network.body.encoder.requires_grad_(False)
         self._sums = np.zeros((2, 2))
+        # The box's weights are new, so they train even where their layer is frozen. Its other weights are put back.
+        self._thawed = [layer.weight for layer in network.widened if not layer.weight.requires_grad]
+        self._colours = [weight.detach()[:, :3].clone() for weight in self._thawed]
+        for weight in self._thawed:
+            weight.requires_grad_(True)
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        for weight, colours in zip(self._thawed, self._colours, strict=True):
+            weight.detach()[:, :3].copy_(colours)
+
+    def on_fit_end(self) -> None:
+        for weight in self._thawed:  # so that the next round finds them frozen, as this one did
+            weight.requires_grad_(False)
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         """Every object weighs the same, as it does in the scores. Unsure pixels have no weight."""
@@ -55,4 +71,6 @@ class InstanceModule(pl.LightningModule):
         self.log_dict({key: iou / n for key, (iou, n) in zip((SELECTION_METRIC, "val/miou"), sums, strict=True) if n})
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        return configure(self.parameters(), self.network.body.encoder, self.optimiser, self.trainer.max_steps)
+        return configure(
+            self.parameters(), self.network.body.encoder, self.optimiser, self.trainer.max_steps, new=self._thawed
+        )

@@ -15,9 +15,10 @@ def configure(
     settings: OptimiserSettings,
     steps: int,
     fused: bool = False,
+    new: Iterable[torch.Tensor] = (),
 ) -> OptimizerLRSchedulerConfig:
-    """The value of `configure_optimizers` for a run of `steps` steps."""
-    pretrained = set(encoder.parameters())
+    """The value of `configure_optimizers` for a run of `steps` steps. `new` weights count as not pretrained."""
+    pretrained = set(encoder.parameters()) - set(new)
     trained = [p for p in parameters if p.requires_grad]
     groups = [
         {"params": [p for p in trained if p not in pretrained], "lr": settings.lr},

@@ -1,6 +1,6 @@
 """What `box-sam` and `box-sam-fast` share: their interface, and the layers at both ends."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
@@ -27,7 +27,7 @@ class Prediction(NamedTuple):
     """(B,): the network's estimate of its mask's IoU."""
 
 
-class PromptedNetwork(nn.Module):
+class PromptedNetwork(nn.Module, ABC):
     """RGB crops (B, S, S, 3) in 0..255 and prompts (B, 2 + clicks, 3) to a `Prediction`. `CropFrame` makes both."""
 
     takes_clicks: bool

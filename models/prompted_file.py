@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from boxseg.core.crop_frame import SIZE_STEP, CropSizes
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
+from boxseg.core.rendering import Rendering, recorded_rendering
 from boxseg.models.model_file import model_path, read_model
 
 TASK = "prompted"
@@ -61,6 +62,8 @@ class PromptedModel:
     card: PromptedCard
     weights: Weights
     """As stored: a run has floats, and a shipped file has `quantised` weights."""
+    rendering: Rendering
+    """How the images that it trained on were shown."""
 
     @classmethod
     def read(cls, source: PathLike, architecture: str | None = None) -> Self:
@@ -69,7 +72,7 @@ class PromptedModel:
         card = PromptedCard(description.get("architecture", ""), description.get("image_size", 0))
         if architecture and card.architecture != architecture:
             raise BoxsegError(f"{source}: is a {card.architecture} model, but a {architecture} one is needed")
-        return cls(model_path(Path(source)), card, weights)
+        return cls(model_path(Path(source)), card, weights, recorded_rendering(description))
 
 
 def shipped_path(architecture: str) -> Path:

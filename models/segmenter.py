@@ -39,13 +39,14 @@ def _use_group_norm(module: nn.Module, spare: nn.Module | None) -> None:
             _use_group_norm(child, spare)
 
 
-def _add_box_channel(encoder: nn.Module) -> None:
+def _add_box_channel(encoder: nn.Module) -> nn.Conv2d:
     """DeepLab_BOX (Khoreva et al., section 6). The colours keep their weights, and the box's start at zero."""
     first = next(module for module in encoder.modules() if isinstance(module, nn.Conv2d))
     first.weight, first.in_channels = nn.Parameter(F.pad(first.weight.detach(), (0, 0, 0, 0, 0, 1))), 4
     for module in encoder.modules():
         if getattr(module, "num_channels", None) == 3:  # transformers checks its input against this
             module.num_channels = 4  # type: ignore[assignment]
+    return first
 
 
 def freeze_parts(encoder: nn.Module, names: Sequence[str]) -> None:
@@ -78,8 +79,8 @@ class Segmenter(nn.Module):
             self.body: Body = kind(settings, classes, blueprint)
         except (AssertionError, RuntimeError, TypeError, ValueError) as error:  # how timm and smp refuse an encoder
             raise BoxsegError(f"{settings.architecture} cannot be built on {settings.encoder}: {error!r}") from error
-        if boxed and not kind.takes_box:
-            _add_box_channel(self.body.encoder)
+        self.widened = [_add_box_channel(self.body.encoder)] if boxed and not kind.takes_box else []
+        """The pretrained layer that was given a channel for the box, if one was."""
         _use_group_norm(self.body, spare=self.body.encoder if settings.pretrained else None)
         freeze_parts(getattr(self.body.encoder, "model", self.body.encoder), settings.frozen)  # smp wraps timm's model
         self.to(memory_format=torch.channels_last)

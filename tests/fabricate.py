@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
 
@@ -210,3 +211,10 @@ def detections(path, seeds, image_id=lambda seed: f"im{seed}.png", category=lamb
         for kind, (x0, y0, x1, y1), _ in scene(seed)[1]
     ]
     return write(path, json.dumps(rows))
+
+
+def with_each_value_replaced(text, junk):
+    """Each text in which `junk` stands for one string, number or flat list."""
+    return (
+        text[: found.start()] + junk + text[found.end() :] for found in re.finditer(r'"[^"]*"|\[[^][]*]|[\d.]+', text)
+    )

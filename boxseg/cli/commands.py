@@ -20,8 +20,13 @@ def _numbers(text: str) -> list[float]:
     return [float(word) for word in text.split(",")]
 
 
+def _whole_numbers(text: str) -> list[int]:
+    return [int(word) for word in text.split(",")]
+
+
+_whole_numbers.__name__ = "list of whole numbers"
 _boolean.__name__, _numbers.__name__ = "true/false", "list of numbers"  # argparse's messages name the type
-_DATA = "a VOC, SBD or YOLO folder, a COCO .json, a .csv of boxes, or an export of CVAT, Label Studio or Roboflow"
+_DATA = "a VOC or YOLO folder, a COCO .json, a .csv of boxes, an annotation tool's export, or another data set"
 
 # A trailing ? or ... only tells variants of one name apart.
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -35,6 +40,15 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--out??": {"metavar": "FILE", "help": "the page to write (default: DIR/report.html)"},
     "--split": {"metavar": "S", "help": "the split to use"},
     "--images": {"metavar": "DIR", "help": "where the images are, if not in the usual place"},
+    "--format?": {"metavar": "F", "help": "the data's format, such as coco, voc or yolo (default: recognised)"},
+    "--columns": {"metavar": "FIELDS", "help": "what the columns hold: file,x,y,w,h,class or class=species"},
+    "--bands": {"metavar": "R,G,B", "type": _whole_numbers, "help": "the bands to show, from 1; one gives grey"},
+    "--levels": {
+        "metavar": "BLACK,WHITE",
+        "type": _numbers,
+        "help": "for images of more than 8 bits (default: measured)",
+    },
+    "--page": {"metavar": "N", "type": int, "help": "the page of a TIFF or the frame of a DICOM file, from 1"},
     "--device": {"help": "cpu, cuda, cuda:N or, for box-sam, mps (default: cuda if there is one)"},
     "--devices": {
         "metavar": "N",
@@ -103,7 +117,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--category-ids": {
         "metavar": "CLASSES",
-        "help": "what the file's ids number: coco, voc, or names from 1 (default: the input's classes)",
+        "help": "what the file's ids number: coco, coco80, voc, or names from 1 (default: the input's classes)",
     },
     "--format": {"choices": ["safetensors", "onnx", "pt2"], "help": "default: safetensors"},
     "--known": {"metavar": "CLASSES", "help": "voc, coco, names joined by commas, or a file of names"},
@@ -120,33 +134,36 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--json": {"action": "store_true", "help": "print JSON"},
 }
 
-_SELECT, _COMPUTE = "--split --images", "--device --devices --seed"
+_SELECT, _COMPUTE = "--split --images --format? --columns", "--device --devices --seed"
+_READ = f"{_SELECT} --bands --levels --page"
 _DETECT = "--detections --detector --min-score --category-ids"
 COMMANDS = {
     "demo": ("run the whole pipeline on a few bundled photos", "--out? --device --devices --seed"),
-    "check": ("list a data set's classes, counts and problems", f"DATA {_SELECT}"),
+    "check": ("list a data set's classes, counts and problems", f"DATA {_READ}"),
     "label": (
         "turn boxes into masks",
-        f"DATA --out --method --model --proposals --leaves --boundaries --plain --sample "
-        f"{_DETECT} {_SELECT} {_COMPUTE}",
+        f"DATA --out --method --model --proposals --leaves --boundaries --plain --sample {_DETECT} {_READ} {_COMPUTE}",
     ),
     "train": (
         "train a model; any setting of the recipe is an option too, such as --trainer.max_steps 100",
         "DATA... --out --config --labels --rounds --wandb --val-split --val-data --init --true-masks --unannotated "
-        f"{_SELECT} {_COMPUTE}",
+        f"{_READ} {_COMPUTE}",
     ),
     "predict": (
         "write a trained model's masks",
-        f"MODEL INPUT --out {_DETECT} --crf --flip --scales --tile {_SELECT} {_COMPUTE}",
+        f"MODEL INPUT --out {_DETECT} --crf --flip --scales --tile {_READ} {_COMPUTE}",
     ),
     "panoptic": (
         "divide images into known objects and unknown segments; a setting is an option too: --search.steps 9000",
-        f"INPUT --out {_DETECT} --known --masks-from --model --method? --config? --animate {_SELECT} {_COMPUTE}",
+        f"INPUT --out {_DETECT} --known --masks-from --model --method? --config? --animate {_READ} {_COMPUTE}",
     ),
     "export": ("write a model that needs no training code", "MODEL --out --format"),
     "evaluate": ("score a label folder against true masks", f"DIR DATA --known --json {_SELECT}"),
     "report": ("write an HTML page for a label folder or a run", "DIR --out?? --pictures --images"),
-    "convert": ("write a label folder as a data set for other tools", "DIR --to --out --polygons --leave-out --images"),
+    "convert": (
+        "write a label folder as a data set for other tools",
+        "DIR --to --out --polygons --leave-out --images --seed",
+    ),
     "download": (
         "cache the weights that a recipe, a method or a detector needs",
         "--config --method --model --detector",

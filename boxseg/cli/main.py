@@ -49,6 +49,8 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
             and ("." in key or key in _UNDOTTED_SETTINGS[argv[0]])
         ):
             settings[key[2:]] = value if equals else next(words, None) or parser.error(f"{key} needs a value")
+        elif word == "--levels":  # argparse would take a negative level for an option
+            rest.append(f"{word}={next(words, '')}")
         else:
             rest.append(word)
     arguments, unknown = parser.parse_known_args(rest)

@@ -20,3 +20,5 @@ COCO = ClassMap(
     ),
     tuple(id for id in range(1, 91) if id not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)),
 )
+COCO_80 = ClassMap(COCO.names, tuple(range(80)))
+"""As YOLO's detectors number them."""

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 MARKER = ".boxseg"
 """The file that says which kind of output a folder holds."""
+UNFINISHED = ".unfinished"
+"""The folder within its output in which `convert` works, so that no tool takes a part for the whole."""
 
 
 def cache_folder() -> Path:
@@ -61,6 +63,12 @@ def read_json(path: Path) -> Any:
         raise BoxsegError(f"{path}: is nested more deeply than the limit of some hundred levels") from None
     except ValueError as error:
         raise BoxsegError(f"{path}: not valid JSON in UTF-8: {error}") from error
+
+
+def mentions(path: Path, pattern: bytes) -> bool:
+    """Whether the start of a file matches `pattern` somewhere, which tells formats apart without parsing them."""
+    with path.open("rb") as file:
+        return re.search(pattern, file.read(1 << 16)) is not None
 
 
 def is_json_list(path: Path) -> bool:
@@ -180,11 +188,19 @@ def write_json(path: Path, value: Any, indent: int | None = None) -> None:
     write_text(path, json.dumps(value, indent=indent, allow_nan=False) + "\n")
 
 
+def require_local(path: PathLike) -> Path:
+    """`Path` would turn `s3://bucket` into a folder called `s3:`."""
+    if found := re.match(r"([a-zA-Z][a-zA-Z0-9+.-]+):[/\\]", os.fspath(path)):
+        raise BoxsegError(f"{found[1]}:// is a URL, but boxseg takes local paths only; mount it, or copy the files")
+    return Path(path)
+
+
 @contextmanager
 def claim(folder: Path, kind: str) -> Iterator[None]:
     """Hold `folder` for one job. It must be new, empty, or an earlier output of the same `kind`."""
     from filelock import FileLock, Timeout
 
+    require_local(folder)
     marker, lock = folder / MARKER, FileLock(folder / f"{MARKER}.lock", timeout=0)
     if folder.exists() and not folder.is_dir():
         raise BoxsegError(f"{folder}: is a file; --out needs a folder")

@@ -10,11 +10,12 @@ import numpy as np
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import MARKER, digest, file_digest, read_json, require_version
-from boxseg.core.images import read_shapes
+from boxseg.core.images import read_header
 from boxseg.core.masks import BoxMask, ClassImage, read_class_image
 from boxseg.core.partition import Segments, read_segments
 from boxseg.core.processes import map_cores
 from boxseg.core.records import Box, ClassMap, Id, Sample
+from boxseg.core.rendering import recorded_rendering
 from boxseg.core.run_lengths import decode_runs
 from boxseg.core.windows import Window
 
@@ -61,6 +62,7 @@ class LabelFolder:
         try:
             self.classes = ClassMap(tuple(self.manifest["classes"]), tuple(self.manifest["class_ids"]))
             self.image_root = images or Path(self.manifest["image_root"])
+            self.rendering = recorded_rendering(self.manifest)
             self.samples = self._samples(coco)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise BoxsegError(f"{path}: its manifest.json or instances.json is damaged: {error!r}") from error
@@ -99,6 +101,7 @@ class LabelFolder:
                 upright=image.get("upright", True),
                 annotated=image.get("annotated", True),
                 split=image.get("split"),
+                rendering=self.rendering,
             )
         return samples
 
@@ -113,8 +116,9 @@ class LabelFolder:
                 "--images DIR says where they are now"
             )
         samples = list(self.samples.values())
-        for sample, shapes in zip(samples, map_cores(read_shapes, [sample.path for sample in samples]), strict=True):
-            if shapes[0 if sample.upright else 1] != sample.shape:
+        headers = map_cores(lambda sample: read_header(sample.path, self.rendering.page), samples)
+        for sample, header in zip(samples, headers, strict=True):
+            if (header.upright if sample.upright else header.stored) != sample.shape:
                 raise BoxsegError(f"{sample.path}: no longer has the size of its mask in {self.path}")
 
     @cached_property

@@ -29,7 +29,6 @@ def write_instances(folder: Path, dataset: Dataset) -> str:
 def write_panoptic(folder: Path, dataset: Dataset) -> None:
     classes = dataset.classes
     unknown = unused_id([*classes.ids, *dataset.other_ids])
-    name = "__unknown__" if classes.index("unknown") > 0 else "unknown"
 
     def annotation(sample: Sample, boxes: Sequence[Box], part: Row) -> Row:
         segments = []
@@ -42,7 +41,9 @@ def write_panoptic(folder: Path, dataset: Dataset) -> None:
             segments.append(row)
         return {"image_id": sample.id, "file_name": f"{sample.name}.png", "segments_info": segments}
 
-    categories = [row | {"isthing": 1} for row in (*coco_categories(classes), {"id": unknown, "name": name})]
+    categories = [
+        row | {"isthing": 1} for row in (*coco_categories(classes), {"id": unknown, "name": classes.unknown_name})
+    ]
     annotations = (annotation(*each) for each in _parts(folder, dataset))
     write_coco(folder / "panoptic.json", _images(dataset), annotations, categories)
 

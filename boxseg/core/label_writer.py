@@ -38,8 +38,10 @@ from boxseg.core.label_folder import (
 from boxseg.core.label_index import write_instances, write_panoptic
 from boxseg.core.masks import BoxMask, ClassImage, class_image_bytes, read_class_image
 from boxseg.core.partition import Partition, segment_ids, write_segments
-from boxseg.core.records import Dataset, Pixels, Problem, Sample, class_key
+from boxseg.core.records import ClassMap, Dataset, Pixels, Problem, Sample, class_key
 from boxseg.core.run_lengths import encode
+from boxseg.core.shelf import is_shelved, shelve, unshelve
+from boxseg.core.splits import same_split
 
 _MERGED = ("instances.json", "panoptic.json")
 
@@ -52,6 +54,8 @@ class Provenance:
     settings: dict[str, Any]
     seed: int
     weights: str | None
+    boxes: dict[str, str] | None = None
+    """Where the boxes come from, if the masks are for boxes. That may change from one job to the next."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,23 @@ class Fingerprint(NamedTuple):
     image: str
 
 
+def _inputs(files: list[str], sample: Sample, classes: ClassMap, detecting: bool = False) -> str:
+    """`files` has the fingerprints of the image and of the other files that its result depends on."""
+    boxes = [(box.corners, box.label, box.crowd) for box in sample.boxes]
+    detected = [(box.score, box.mask) for box in sample.boxes if box.score is not None or box.mask]
+    more: list[Any] = [classes.names] if detecting else [detected] if detected else []
+    return digest(files, boxes, sample.upright, classes.ignore_index, *more, *filter(None, [sample.rendering.record()]))
+
+
+def made_from(folder: Path, sample: Sample, classes: ClassMap) -> bool:
+    """Whether the folder's result for an image was made from exactly these boxes."""
+    try:
+        part = read_json(part_path(folder, sample.name))
+        return bool(part["fingerprint"] == _inputs([part["image"]], sample, classes))
+    except (BoxsegError, KeyError, TypeError):
+        return False
+
+
 class LabelWriter:
     """`begin`, then `store` for each image that `has` not been done, from any thread, then `finish`."""
 
@@ -79,12 +100,15 @@ class LabelWriter:
         """If `detecting`, boxes are found during the job, and stored with each image's result."""
         self.path, self.dataset, self.detecting = path, dataset, detecting
         self._recipe = json.loads(json.dumps({**asdict(provenance), "split": dataset.split}))
+        self._boxes = self._recipe.pop("boxes")
         self._fresh = False
 
     def begin(self) -> None:
         """Refuse to mix results of different kinds, and mark the folder as incomplete."""
         if (self.path / "manifest.json").exists():
             earlier = read_manifest(self.path)
+            if same_split(earlier.get("split"), self.dataset.split):
+                earlier["split"] = self.dataset.split
             changed = [key for key, value in self._recipe.items() if earlier.get(key) != value]
             source = Path(earlier.get("source", ""))
             moved = not source.exists() and not self._stale_parts(self.dataset.samples)
@@ -97,7 +121,8 @@ class LabelWriter:
                     key, before, now = f"{key}.{inner}", before.get(inner), now.get(inner)
                 raise BoxsegError(
                     f"{self.path}: was made with different {key} ({before}); "
-                    "choose another --out, or delete it to start again"
+                    + "if that was by --model, pass it again; otherwise " * (key == "weights")
+                    + "choose another --out, or delete it to start again"
                 )
             for name, written in earlier.get("merged", {}).items():
                 if name in _MERGED and (self.path / name).is_file():
@@ -107,14 +132,15 @@ class LabelWriter:
         for name in _MERGED:  # other tools would take them for this job's result
             (self.path / name).unlink(missing_ok=True)
 
-    def _keep_if_changed(self, path: Path, written: str) -> None:
-        """A file that is not as it was written may hold a person's corrections, so it is set aside."""
+    def _keep_if_changed(self, path: Path, written: str) -> bool:
+        """A file that is not as it was written may hold a person's corrections, so a copy is set aside."""
         if (found := file_digest(path)) != written:
             name = path.relative_to(self.path / "semantic" if path.suffix == ".png" else self.path)
             aside = self.path / "edited" / name.with_stem(f"{name.stem}-{found[:8]}")
             aside.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, aside)
             logging.getLogger("boxseg").warning("%s is not as this job would leave it; it is kept as %s", path, aside)
+        return found != written
 
     def fingerprint(self, sample: Sample, extra: Sequence[Path] = ()) -> Fingerprint:
         """`extra` has the files that the result depends on beside the image."""
@@ -122,15 +148,15 @@ class LabelWriter:
             files = [file_digest(path) for path in (sample.path, *extra)]
         except OSError as error:
             raise ImageError(f"{sample.path}: cannot read {error.filename}: {error.strerror}") from error
-        boxes = [(box.corners, box.label, box.crowd) for box in sample.boxes]
-        detected = [(box.score, box.mask) for box in sample.boxes if box.score is not None or box.mask]
-        more = [self.dataset.classes.names] if self.detecting else [detected] if detected else []
-        return Fingerprint(digest(files, boxes, sample.upright, self.dataset.classes.ignore_index, *more), files[0])
+        return Fingerprint(_inputs(files, sample, self.dataset.classes, self.detecting), files[0])
 
     def has(self, sample: Sample, fingerprint: Fingerprint) -> bool:
         """A class map that a person has corrected counts as done."""
         if self._fresh:
             return False
+        if is_shelved(self.path, sample.name, fingerprint.inputs):
+            self._discard(self._part(sample.name))
+            unshelve(self.path, sample.name, fingerprint.inputs)
         try:
             part, png = read_json(self._part(sample.name)), semantic_path(self.path, sample.name)
             if part["png"] != file_digest(png):
@@ -141,13 +167,14 @@ class LabelWriter:
         except (BoxsegError, KeyError, OSError, TypeError):
             return False
 
-    def _discard(self, part: Path) -> None:
-        """Remove an image's result. A class map that is not as it was written is set aside."""
+    def _discard(self, part: Path, is_away: bool = False) -> None:
+        """Take an image's result out. If the image or its labels are only away, or it was corrected, it is shelved."""
         with suppress(BoxsegError, FileNotFoundError, KeyError, TypeError):
             stored = read_json(part)
             png = semantic_path(self.path, stored["name"])
             if png.resolve().is_relative_to(self.path.resolve()):
-                self._keep_if_changed(png, stored["png"])
+                if self._keep_if_changed(png, stored["png"]) or is_away:
+                    shelve(self.path, stored["name"], stored["fingerprint"])
                 for path in (semantic_path, panoptic_path, overlay_path)[: 3 if "segments" in stored else 1]:
                     path(self.path, stored["name"]).unlink(missing_ok=True)
         part.unlink(missing_ok=True)
@@ -156,7 +183,7 @@ class LabelWriter:
         record, png = self._part(sample.name), semantic_path(self.path, sample.name)
         content = class_image_bytes(result.semantic)
         if not self._fresh:
-            self._discard(record)
+            self._discard(record, is_away=not sample.boxes)
         if png.exists():  # with no record of it, so it may be a person's work
             self._keep_if_changed(png, content_digest(content))
         write_bytes(png, content)
@@ -194,10 +221,10 @@ class LabelWriter:
         """Merge the results. `failures` has the names of the images that could not be done."""
         samples = [sample for sample in self.dataset.samples if sample.name not in failures]
         for part in (stale := set() if self._fresh else self._stale_parts(samples)):
-            self._discard(part)
+            self._discard(part, is_away=True)
         if stale:
             logging.getLogger("boxseg").warning(
-                "%d masks were of images that the job no longer has; they are removed", len(stale)
+                "%d images are no longer in the job; their masks are kept until they come back", len(stale)
             )
         names = {class_key(sample.name) for sample in samples}  # a file system may fold names
         maps = self.path / "semantic"
@@ -226,6 +253,13 @@ class LabelWriter:
 
     def _write_manifest(self, **state: Any) -> None:
         dataset = self.dataset
+        how = {
+            "boxes": self._boxes,
+            "format": dataset.reading.format,
+            "columns": dataset.reading.columns,
+            "images_given": dataset.images_given,
+            "rendering": dataset.rendering.record(),
+        }
         manifest = {
             "format_version": FORMAT_VERSION,
             "source": str(dataset.source),
@@ -234,6 +268,7 @@ class LabelWriter:
             "class_ids": dataset.classes.ids,
             "ignore_index": dataset.classes.ignore_index,
             **self._recipe,
+            **{key: value for key, value in how.items() if value},
             **state,
         }
         write_json(self.path / "manifest.json", manifest, indent=1)

@@ -50,6 +50,17 @@ class BoxMask:
         return mask
 
 
+def inscribed_ellipse(shape: tuple[int, int]) -> Mask:
+    """Never empty, which makes it the answer where another method finds nothing."""
+    y, x = ((2 * np.arange(side, dtype=np.float32) + 1) / side - 1 for side in shape)
+    return np.asarray(x**2 <= 1 - y[:, None] ** 2)
+
+
+def or_ellipse(mask: BoxMask) -> BoxMask:
+    """The mask, or where a network found nothing in the box, an ellipse that reviewers see first."""
+    return mask if mask.foreground.any() else BoxMask(mask.window, inscribed_ellipse(mask.window.shape), quality=0.0)
+
+
 def box_ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     """(N, 4) and (M, 4) corners to (N, M) overlaps."""
     a, b = first[:, None], second[None]

@@ -130,6 +130,9 @@ class CrfSettings:
 @dataclass(frozen=True)
 class PredictSettings:
     crf: bool = False
+    """Refine with the dense CRF, which no exported graph can hold."""
+    edges: bool = False
+    """Where the dense CRF is off, refine with the binned CRF, which is in an exported graph too."""
     flip: bool = False
     """Average with the prediction for the mirrored image."""
     scales: tuple[float, ...] = (1.0,)

@@ -5,7 +5,7 @@ A box is float `x0, y0, x1, y1` in pixels, 0-based, with the far edge exclusive.
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boxseg.core.errors import BoxsegError, ImageError
+from boxseg.core.reading import Reading
+from boxseg.core.rendering import Rendering
 
 Id = int | str
 Corners = tuple[float, float, float, float]
@@ -87,6 +89,11 @@ class ClassMap:
     def titles(self) -> tuple[str, ...]:
         """A name for each index; background steps aside for a class of that name."""
         return ("__background__" if "background" in self.names else "background", *self.names)
+
+    @property
+    def unknown_name(self) -> str:
+        """The class of a partition's unknown segments; it steps aside for a class of that name."""
+        return "__unknown__" if self.index("unknown") > 0 else "unknown"
 
     @property
     def in_words(self) -> str:
@@ -167,9 +174,11 @@ class Sample:
     class_mask: Path | None = None
     object_mask: Path | None = None
     split: str | None = None
-    """The data set's split that it is in, if that is known."""
+    """The `split_name` of the data set's split that it is in, if that is known."""
     panoptic: bool = False
     """Whether `object_mask` is a COCO panoptic PNG: it has segments for all else too, and 0 is void."""
+    rendering: Rendering = field(default_factory=Rendering)
+    """That of its data set."""
 
     @property
     def objects(self) -> list[Box]:
@@ -218,6 +227,17 @@ class Dataset:
     """Whether the images' ids are the data set's own, and not their positions."""
     other_ids: tuple[Id, ...] = ()
     """Of the input's categories that are not among `classes`: stuff, and those that were left out."""
+    reading: Reading = field(default_factory=Reading)
+    """The options that it was read with."""
+    images_given: bool = False
+    """Whether the user named `image_root`."""
+
+    @property
+    def rendering(self) -> Rendering:
+        return self.samples[0].rendering if self.samples else Rendering()
+
+    def problems_of(self, severity: Severity) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == severity]
 
     def keeping(self, wanted: Callable[[Box], bool]) -> "Dataset":
         return replace(self, samples=tuple(replace(s, boxes=tuple(filter(wanted, s.boxes))) for s in self.samples))

@@ -14,6 +14,7 @@ from typing import Any
 from boxseg.core.files import read_json, require_version, write_json
 
 FORMAT_VERSION = 1
+VALIDATION_LABELS = "validation-labels"
 
 
 class RunFolder:

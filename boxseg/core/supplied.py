@@ -8,14 +8,18 @@ from PIL import Image
 
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError
-from boxseg.core.images import as_rgb
+from boxseg.core.images import as_raster
 from boxseg.core.records import Boxes, Clicks, Pixels, fit_box
+from boxseg.core.rendering import Raster, Rendering, render
 
 
-def supplied_image(image: ArrayLike | Image.Image) -> Pixels:
-    if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
-        image = image.convert("RGB")
-    return as_rgb(np.asarray(image))
+def supplied_image(image: ArrayLike | Image.Image, rendering: Rendering | None = None) -> Pixels:
+    """`rendering` is a model's. An array may have as many bands as that needs."""
+    rendering = rendering or Rendering()
+    values = image if isinstance(image, Image.Image) else np.asarray(image)
+    if rendering.bands and isinstance(values, np.ndarray) and values.ndim == 3:
+        return render(Raster(values), rendering)
+    return render(as_raster(values), rendering)
 
 
 def supplied_boxes(boxes: ArrayLike, shape: tuple[int, ...]) -> Boxes:

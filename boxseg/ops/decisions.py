@@ -11,6 +11,7 @@ from boxseg.core.images import resize_image
 from boxseg.core.recipe import CrfSettings
 from boxseg.core.records import Pixels
 from boxseg.core.sizes import shrunk
+from boxseg.ops import binned_crf
 
 _VALUES_AT_ONCE = 1 << 25
 _CELL = 5  # pixels; a coarser grid is refined first, so that the bands along the outlines are narrow
@@ -64,18 +65,27 @@ def best_classes(scores: Tensor, shape: Sequence[int], indices: Tensor | None = 
     return winners
 
 
-def decide(scores: Tensor, image: Pixels, crf: CrfSettings | None) -> Tensor:
-    """The class (H, W) of each pixel of `image`, from (C, h, w) scores and optionally a dense CRF."""
-    if crf is None:
-        return best_classes(scores, image.shape[:2])
-    from boxseg.ops.crf import dense_crf
+def decide(scores: Tensor, image: Pixels, crf: CrfSettings | None, edges: bool = False) -> Tensor:
+    """The class (H, W) of each pixel of `image`, from (C, h, w) scores.
 
+    They are refined by the dense `crf` if there is one, or else with `edges` by the binned CRF.
+    """
+    if crf is None and not edges:
+        return best_classes(scores, image.shape[:2])
     classes = contenders(scores, _MARGIN)
     if len(classes) > _CRF_CLASSES:
         wins = torch.bincount(scores[classes].argmax(0).flatten(), minlength=len(classes))
         classes = classes[wins.argsort(descending=True, stable=True)[:_CRF_CLASSES].sort().values]
-    shape = shrunk(image.shape, _CRF_SIZE)
-    scores = F.interpolate(scores[None, classes], shape, mode="bilinear")
+    scores = scores[None, classes]
     if len(classes) > 1:
-        scores = dense_crf(scores, torch.tensor(resize_image(image, shape), device=scores.device)[None], crf)
+        fine = max(binned_crf.SIZE, scores.shape[2]), max(binned_crf.SIZE, scores.shape[3])
+        shape = shrunk(image.shape, _CRF_SIZE) if crf else fine
+        view = torch.tensor(resize_image(image, shape), device=scores.device)[None]
+        scores = _dense(scores, view, crf) if crf else binned_crf.binned_crf(scores, view)
     return best_classes(scores[0], image.shape[:2], classes)
+
+
+def _dense(scores: Tensor, view: Tensor, crf: CrfSettings) -> Tensor:
+    from boxseg.ops.crf import dense_crf  # it loads numba
+
+    return dense_crf(F.interpolate(scores, view.shape[1:3], mode="bilinear"), view, crf)

@@ -55,9 +55,7 @@ def tidy(mask: Mask, spared: NDArray[Any]) -> Mask:
     areas = np.array([cv2.contourArea(contour) for contour in contours]) + np.where(is_hole, -rims, rims) + 1
     total = np.count_nonzero(mask)
     small = np.where(is_hole, areas < max(_PINHOLE * total, 3), areas < min(max(_SPECK * total, 3), areas.max()))
-    for index in sorted(
-        np.flatnonzero(small).tolist(), key=lambda index: not is_hole[index]
-    ):  # a speck may have a pinhole
+    for index in sorted(np.flatnonzero(small).tolist(), key=lambda k: areas[k]):  # one may lie in another, which wins
         if all(cv2.pointPolygonTest(contours[index], point, measureDist=False) < 0 for point in spared.tolist()):
             cv2.drawContours(canvas, [contours[index]], 0, color=int(is_hole[index]), thickness=cv2.FILLED)
     return mask

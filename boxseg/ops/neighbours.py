@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from boxseg.core.crop_frame import CropScores
 from boxseg.core.masks import BoxMask, box_ious
 from boxseg.core.windows import Mask, Window
+from boxseg.ops.drawing import tidy
 
 _RIVALS = 16  # for each box, those that overlap it most; this bounds the work where thousands are piled up
 _COVERED = 0.75  # of the smaller mask: from this share on, it lies on the other
@@ -71,5 +72,7 @@ def settle(claims: Sequence[Claim]) -> list[BoxMask]:
     masks = [claim.mask for claim in claims]
     for index, foreground in kept.items():
         if np.count_nonzero(foreground) >= _LEAST_KEPT * areas[index]:
-            masks[index] = replace(masks[index], foreground=foreground)
+            # Losing pixels may leave specks. A hole that it leaves is a neighbour's, so none is filled.
+            tidied = foreground if claims[index].clicked else foreground & tidy(foreground.copy(), np.zeros((0, 2)))
+            masks[index] = replace(masks[index], foreground=tidied)
     return masks

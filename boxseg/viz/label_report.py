@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxseg.core.images import read_image, resize_image
+from boxseg.core.images import read_image, read_sample, resize_image
 from boxseg.core.label_folder import LabelFolder, overlay_path
+from boxseg.core.private_paths import last_name, without_folders
 from boxseg.core.processes import map_cores
 from boxseg.core.records import Box, Sample
 from boxseg.core.sizes import shrunk
@@ -38,6 +39,13 @@ def _pictured(rows: list[_Row], count: int) -> list[int]:
     return list(dict.fromkeys([*early, *range(len(rows))]))[:count]
 
 
+def _shareable(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Without this machine's folders."""
+    places = [Path(manifest["source"]), Path(manifest["image_root"])]
+    skipped = [{key: without_folders(text, places) for key, text in row.items()} for row in manifest["skipped"]]
+    return manifest | {"source": last_name(manifest["source"]), "skipped": skipped}
+
+
 def write_label_report(folder: LabelFolder, path: Path, pictures: int) -> None:
     samples = list(folder.samples.values())
     instances = folder.has_instances and not folder.is_panoptic
@@ -61,7 +69,7 @@ def write_label_report(folder: LabelFolder, path: Path, pictures: int) -> None:
         if folder.is_panoptic:
             overlay = read_image(overlay_path(folder.path, name))
             return dict.fromkeys(wanted[name], embedded(resize_image(overlay, shrunk(overlay.shape, _PARTITION_SIZE))))
-        image = read_image(sample.path, sample.upright)
+        image = read_sample(sample)
         return {
             index: embedded(
                 object_overlay(image, folder.mask(sample, box), _OBJECT_SIZE)
@@ -89,7 +97,7 @@ def write_label_report(folder: LabelFolder, path: Path, pictures: int) -> None:
         path,
         "labels.html",
         title=title,
-        manifest=folder.manifest,
+        manifest=_shareable(folder.manifest),
         instances=instances,
         classes=classes,
         data=data,

@@ -4,7 +4,10 @@ import math
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from boxseg.core.files import read_text
+from boxseg.core.private_paths import last_name, without_paths
 from boxseg.core.run_folder import RunFolder
 from boxseg.viz.page import write_page
 
@@ -34,7 +37,10 @@ def write_run_report(run: RunFolder, path: Path) -> None:
             classes.append((name.partition("/")[2], curve[max(curve)]))
         elif curve:
             charts.append(_chart(name, curve, state["steps"]))
-    config = read_text(run.path / "config.yaml")
+    recipe = without_paths(yaml.safe_load(read_text(run.path / "config.yaml")))
+    config = yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True)
+    sources = [source.rpartition(" (") for source in state.get("data", ())]
+    state["data"] = [last_name(path) + bracket + selection for path, bracket, selection in sources]
     write_page(
         path,
         "run.html",

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 from tqdm import tqdm
 
@@ -22,6 +22,35 @@ class AtomicCheckpoints(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         torch.save(checkpoint, buffer := io.BytesIO())  # torch's own error for a full disk does not say so
         write_bytes(Path(path), buffer.getvalue())
+
+
+class BestCheckpoint(ModelCheckpoint):
+    """Keeps the best at `path`. Lightning's own state would put that path, with a user's name, in each checkpoint."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            path.parent,
+            path.stem,
+            SELECTION_METRIC,
+            mode="max",
+            save_on_train_epoch_end=False,
+            enable_version_counter=False,
+        )
+        self._path = str(Path(str(self.dirpath), path.name))
+
+    @property
+    def state_key(self) -> str:
+        """As its base class has it, which is how earlier releases saved it."""
+        return super().state_key.replace(type(self).__name__, ModelCheckpoint.__name__)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best_model_score": self.best_model_score}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if (score := state_dict["best_model_score"]) is not None:
+            self.best_model_score = self.kth_value = score
+            self.best_model_path = self.kth_best_model_path = self._path
+            self.best_k_models = {self._path: score}
 
 
 class LastCheckpoint(Checkpoint):

@@ -1,16 +1,21 @@
 """`boxseg check`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
-from boxseg.core.images import verify_image
+from boxseg.core.images import verify_sample
+from boxseg.core.label_folder import LabelFolder, begun_manifest
 from boxseg.core.processes import map_cores
+from boxseg.core.reading import Reading
 from boxseg.core.records import Dataset, Problem, Sample
 from boxseg.datamodules.formats.listing import Problems
 from boxseg.datamodules.formats.registry import scan
 from boxseg.datamodules.truth import verify_truth
+from boxseg.workflows.freshness import require_fresh
 
 
 @dataclass(frozen=True)
@@ -46,14 +51,29 @@ class Findings:
         )
 
 
-def check(data: PathLike, *, split: str | None = None, images: PathLike | None = None) -> Findings:
-    """Read a data set, decode every image and true mask, and list its classes, counts and problems."""
-    dataset = scan(data, split, images)
+def check(
+    data: PathLike,
+    *,
+    split: str | None = None,
+    images: PathLike | None = None,
+    format: str | None = None,
+    columns: str | None = None,
+    bands: Sequence[int] | None = None,
+    levels: Sequence[float] | None = None,
+    page: int | None = None,
+) -> Findings:
+    """Read a data set, decode every image and true mask, and list its classes, counts and problems.
+
+    Of a label folder, it checks the masks, and that they still belong to their images and boxes.
+    """
+    if begun_manifest(Path(data)):
+        return Findings(_checked_folder(LabelFolder(Path(data), Path(images) if images else None), images))
+    dataset = scan(data, split, images, Reading.of(format, columns, bands, levels, page))
 
     def inspect(sample: Sample) -> Problems:
         problems = Problems()
         with problems.at(sample.path):
-            verify_image(sample.path)
+            verify_sample(sample)
         try:
             verify_truth(sample, dataset.classes)
         except BoxsegError as error:
@@ -61,6 +81,33 @@ def check(data: PathLike, *, split: str | None = None, images: PathLike | None =
         return problems
 
     found = [problem for problems in map_cores(inspect, dataset.samples) for problem in problems]
-    if dataset.samples and not any(sample.objects for sample in dataset.samples):
-        found.append(Problem("note", str(dataset.source), f"has no box; labels were looked for in {dataset.searched}"))
+    if not dataset.problems_of("error") and not any(sample.objects for sample in dataset.samples):
+        found.append(Problem("error", str(dataset.source), f"has no box; labels were looked for in {dataset.searched}"))
     return Findings(replace(dataset, problems=(*dataset.problems, *found)))
+
+
+def _checked_folder(folder: LabelFolder, images: PathLike | None) -> Dataset:
+    def inspect(sample: Sample) -> Problems:
+        problems = Problems()
+        with problems.at(sample.path):
+            folder.semantic(sample)
+            folder.correction(sample)
+            for box in sample.objects:
+                folder.mask(sample, box)
+        return problems
+
+    problems, samples = Problems(), tuple(folder.samples.values())
+    with problems.at(folder.path):
+        folder.require_images()
+        require_fresh(folder, Path(images) if images else None)
+        problems += [problem for found in map_cores(inspect, samples) for problem in found]
+    return Dataset(
+        source=folder.path,
+        format="label folder",
+        split=folder.manifest["split"],
+        selection=f"made by {folder.manifest['method']} from {folder.manifest['source']}",
+        image_root=folder.image_root,
+        classes=folder.classes,
+        samples=samples,
+        problems=tuple(problems),
+    )

@@ -1,20 +1,22 @@
 """`boxseg convert`."""
 
 import re
+import shutil
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike, claim, digest, file_digest, read_text
+from boxseg.core.files import UNFINISHED, PathLike, claim, digest, file_digest, read_text
 from boxseg.core.label_folder import LabelFolder
 from boxseg.core.processes import map_cores
 from boxseg.core.records import class_key
 from boxseg.datamodules.formats import coco_writer, voc_writer, yolo_writer
 from boxseg.datamodules.formats.writing import Export
 from boxseg.workflows.data import log
+from boxseg.workflows.freshness import require_fresh
 
 WRITERS = {"coco": coco_writer, "yolo": yolo_writer, "voc": voc_writer}
-"""Each has `write`, which ends by writing the file `INDEX`."""
+"""Each has `write`, and the file `INDEX`, which shows that a conversion is finished."""
 
 
 def convert(
@@ -25,11 +27,12 @@ def convert(
     polygons: bool = False,
     leave_out: PathLike | None = None,
     images: PathLike | None = None,
+    seed: int = 0,
 ) -> Path:
     """Write a label folder, with its images, as a `coco`, `yolo` or `voc` data set.
 
-    `leave_out` is a file that names images to skip, as the report saves it.
-    Returns the file or folder that names the new data set.
+    `leave_out` is a file that names images to skip, as the report saves it. `seed` chooses the validation
+    images where the format needs some and the data has none. Returns the file or folder that names the new data set.
     """
     if to not in WRITERS:
         raise BoxsegError(f"--to must be one of {', '.join(WRITERS)}, not {to!r}")
@@ -39,7 +42,8 @@ def convert(
     if not labels.samples:
         raise BoxsegError(f"{labels.path}: has no image" + (f" that {leave_out} does not name" if skipped else ""))
     labels.require_images()
-    if to != "voc" and not labels.has_instances:
+    require_fresh(labels, Path(images) if images else None)
+    if to != "voc" and not labels.has_instances and not labels.is_panoptic:
         raise BoxsegError(f"{labels.path}: has class maps but no instances, so only --to voc can hold it")
     if to == "yolo" and (crowds := sum(box.crowd for sample in labels.samples.values() for box in sample.boxes)):
         log.warning("YOLO has no ignore, so %d crowd regions become background", crowds)
@@ -59,14 +63,25 @@ def convert(
         polygons,
         *(corrected if to == "voc" else ()),
         *sorted(skipped),
+        *([seed] if seed else []),
     )
     less = f", without {len(skipped)} images" if skipped else ""
     with claim(out, f"{to} data set (from labels {origin[:8]}{less})"):
         if (out / writer.INDEX).exists():  # it may have been corrected since
             log.info("%s is converted already, and is left as it is", out)
         else:
-            writer.write(Export(labels, out, polygons))
+            (out / UNFINISHED).mkdir(exist_ok=True)
+            writer.write(Export(labels, out / UNFINISHED, polygons, seed))
+            _move_up(out / UNFINISHED, last=writer.INDEX)
+        shutil.rmtree(out / UNFINISHED, ignore_errors=True)
     return out if to == "voc" else out / str(writer.INDEX)
+
+
+def _move_up(finished: Path, last: str) -> None:
+    """Into the folder above, in place of what an earlier job that was stopped has left there."""
+    for path in sorted(finished.iterdir(), key=lambda path: (path.name == last, "images" in path.name.lower())):
+        shutil.rmtree(finished.parent / path.name, ignore_errors=True)
+        path.replace(finished.parent / path.name)
 
 
 def _named_in(file: Path, labels: LabelFolder) -> set[str]:

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from boxseg.core.class_lists import COCO, VOC
+from boxseg.core.class_lists import COCO, COCO_80, VOC
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike, digest, read_lines
+from boxseg.core.label_folder import begun_manifest
+from boxseg.core.reading import Reading
 from boxseg.core.records import ClassMap, Dataset, Problem, Sample
+from boxseg.core.rendering import recorded_rendering
 from boxseg.datamodules.formats.registry import scan
 
 log = logging.getLogger("boxseg")
@@ -38,10 +41,14 @@ def require_usable(dataset: Dataset) -> None:
 
 
 def load_dataset(
-    data: PathLike, split: str | None = None, images: PathLike | None = None, boxes: bool = True
+    data: PathLike,
+    split: str | None = None,
+    images: PathLike | None = None,
+    boxes: bool = True,
+    reading: Reading | None = None,
 ) -> Dataset:
     """Raises one error that lists every unreadable annotation. Without `boxes`, only the images count."""
-    dataset = scan(data, split, images)
+    dataset = scan(data, split, images, reading)
     if not boxes:
         samples = tuple(replace(sample, boxes=(), annotated=True) for sample in dataset.samples)
         problems = tuple(problem for problem in dataset.problems if problem.severity in ("error", "image skipped"))
@@ -59,6 +66,11 @@ def load_dataset(
     return dataset
 
 
+def going_on_in(out: PathLike, reading: Reading) -> Reading:
+    """A job that goes on in a label folder shows its images as that folder's earlier job did."""
+    return reading.inheriting(recorded_rendering(begun_manifest(Path(out))))
+
+
 def seeded_choice(samples: Sequence[Sample], count: int, seed: int) -> set[str]:
     """The names of `count` random samples. A higher count keeps those of a lower one."""
     return set(sorted((sample.name for sample in samples), key=lambda name: digest(seed, name))[:count])
@@ -68,7 +80,7 @@ def known_classes(choice: PathLike | Sequence[str] | None) -> ClassMap | None:
     """What `--known` stands for: voc, coco, a file with a name on each line, or names."""
     if choice is None:
         return None
-    if isinstance(choice, str) and (listed := {"voc": VOC, "coco": COCO}.get(choice.lower())):
+    if isinstance(choice, str) and (listed := {"voc": VOC, "coco": COCO, "coco80": COCO_80}.get(choice.lower())):
         return listed
     if isinstance(choice, str | os.PathLike):
         is_file = os.path.isfile(choice) or os.fspath(choice).endswith(".txt")  # noqa: PTH113 - Path raises on overlong names

@@ -9,13 +9,17 @@ from typing import Any, NamedTuple
 
 from boxseg.core.class_lists import COCO
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike
+from boxseg.core.files import PathLike, file_digest
+from boxseg.core.reading import Reading
 from boxseg.core.records import Box, ClassMap, Dataset, Pixels
-from boxseg.datamodules.formats.detections import DetectionFile, with_detections
+from boxseg.datamodules.formats.detections import DetectionFile, class_agreement, with_detections
+from boxseg.datamodules.formats.registry import absolute, scan
 from boxseg.workflows.data import check_known, known_classes, load_dataset, log, require_usable
 
 OWN_BOXES, NO_BOXES = "input", "none"
 DETECTOR_SCORE = 0.5
+_ONLY_COCOS = set(map(str, range(81, 91)))  # ids that no numbering of COCO's classes has but its own
+_NUMBERINGS = "say what its ids are with --category-ids: coco, coco80 (from 0), voc, or the names in order from 1"
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Boxed:
     detect: Callable[[Pixels], tuple[Box, ...]] | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     """What the manifest records of the detector."""
+    origin: dict[str, str] = field(default_factory=lambda: {"from": OWN_BOXES})
+    """What it records of where the boxes come from."""
 
 
 class BoxSource(NamedTuple):
@@ -45,6 +51,7 @@ def load_boxed(
     device: str | None,
     fallback: ClassMap | None = None,
     known: ClassMap | None = None,
+    reading: Reading | None = None,
 ) -> Boxed:
     """The classes are the input's; if it has none, `fallback`, or else the detector's. `known` chooses among them."""
     detections, detector, min_score, category_ids = source
@@ -52,7 +59,7 @@ def load_boxed(
         raise BoxsegError("give --detections or --detector, not both")
     if min_score is not None and not 0 <= min_score <= 1:
         raise BoxsegError(f"--min-score must be from 0 to 1, not {min_score}")
-    dataset = load_dataset(data, split, images, boxes=detections == OWN_BOXES)
+    dataset = load_dataset(data, split, images, boxes=detections == OWN_BOXES, reading=reading)
     own = dataset.classes if dataset.classes.names else fallback
 
     def with_classes(classes: ClassMap) -> Dataset:
@@ -63,21 +70,25 @@ def load_boxed(
     if detections == OWN_BOXES:
         dataset.require_boxes()
         dataset = with_classes(dataset.classes)
-        return Boxed(dataset.keeping(lambda box: box.score is None or box.score >= (min_score or 0)))
+        chosen = dataset.keeping(lambda box: box.score is None or box.score >= (min_score or 0))
+        return Boxed(chosen, origin={"from": "a part of the input" if known or min_score else OWN_BOXES})
     if detections == NO_BOXES:
-        return Boxed(with_classes(own or ClassMap((), ())))
+        return Boxed(with_classes(own or ClassMap((), ())), origin={"from": NO_BOXES})
     if detections:
         file = DetectionFile(Path(detections))
         numbering = known_classes(category_ids) or own or COCO
-        if not dataset.classes.names and not file.classes and not category_ids:
-            meanings = ", ".join(
-                f"{id} is {name}" for id, name in islice(zip(numbering.ids, numbering.names, strict=True), 3)
-            )
-            log.warning("%s names no classes, so %s and so on; --category-ids changes that", detections, meanings)
+        if file.bare_ids and not category_ids and not own and not file.bare_ids & _ONLY_COCOS:
+            raise BoxsegError(f"{detections}: names no classes, and neither does {dataset.source}; {_NUMBERINGS}")
         boxed = with_detections(with_classes(own or file.classes or numbering), file, numbering, min_score or 0)
         require_usable(replace(boxed, source=Path(detections), problems=boxed.problems[len(dataset.problems) :]))
         log.info("%s: %d detections", detections, sum(len(sample.boxes) for sample in boxed.samples))
-        return Boxed(boxed)
+        if file.bare_ids and not category_ids:
+            meanings = (f"{id} is {name}" for id, name in zip(numbering.ids, numbering.names, strict=True))
+            log.info("its category %s and so on; --category-ids changes that", ", ".join(islice(meanings, 3)))
+            if dataset.classes.names:
+                _check_numbering(scan(data, split, images, reading).with_classes(boxed.classes), boxed, file.path)
+        path = absolute(detections)
+        return Boxed(boxed, origin={"from": "detections", "file": str(path), "digest": file_digest(path)})
 
     from boxseg.inference.detectors import DEFAULT_DETECTOR, create_detector
 
@@ -97,4 +108,15 @@ def load_boxed(
     def detect(image: Pixels) -> tuple[Box, ...]:
         return tuple(replace(box, label=int(table[box.label])) for box in network(image, least) if table[box.label] > 0)
 
-    return Boxed(dataset, detect, {"detector": {"name": name, "weights": network.fingerprint, "min_score": least}})
+    settings = {"detector": {"name": name, "weights": network.fingerprint, "min_score": least}}
+    return Boxed(dataset, detect, settings, origin={"from": "detector"})
+
+
+def _check_numbering(annotated: Dataset, detected: Dataset, file: Path) -> None:
+    """Detections that lie on the data set's own boxes show whether their ids were given the right classes."""
+    agreeing, matched = class_agreement(annotated, detected)
+    if 2 * agreeing < matched:
+        raise BoxsegError(
+            f"{file}: read with the ids of {annotated.source}, {matched - agreeing} of the {matched} detections "
+            f"that lie on its boxes have another class; {_NUMBERINGS}"
+        )

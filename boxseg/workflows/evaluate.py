@@ -15,6 +15,7 @@ from boxseg.core.files import PathLike
 from boxseg.core.label_folder import LabelFolder
 from boxseg.core.masks import BoxMask
 from boxseg.core.processes import map_cores
+from boxseg.core.reading import Reading
 from boxseg.core.records import Box, Dataset, Sample
 from boxseg.core.run_lengths import Rle, decode_runs, encode, encode_whole
 from boxseg.core.windows import Window
@@ -22,7 +23,7 @@ from boxseg.datamodules.truth import Truth, true_crowd, true_objects, true_seman
 from boxseg.metrics.instances import Comparison, Found, Matches, Ranking, TrueObject
 from boxseg.metrics.objects import ObjectScore, match_boxes
 from boxseg.metrics.semantic import class_counts, class_ious
-from boxseg.workflows.data import known_classes, load_dataset
+from boxseg.workflows.data import going_on_in, known_classes, load_dataset
 from boxseg.workflows.evaluate_partitions import PartitionScores, score_partitions
 from boxseg.workflows.scoring import figure, pairs_to_score, table_of
 
@@ -89,13 +90,15 @@ def evaluate(
     known: PathLike | Sequence[str] | None = None,
     split: str | None = None,
     images: PathLike | None = None,
+    format: str | None = None,
+    columns: str | None = None,
 ) -> "Scores | PartitionScores | BoundaryScores":
     """Score a label folder against the true masks of `data`. Classes are matched by name.
 
     `known` is for a folder from `panoptic`, and by default its own known classes.
     On BSDS500, `folder` is a boundary network, a folder of boundary maps, or `shipped`.
     """
-    dataset = load_dataset(data, split, images)
+    dataset = load_dataset(data, split, images, reading=going_on_in(folder, Reading(format, columns)))
     if dataset.format == "BSDS500":
         from boxseg.workflows.evaluate_boundaries import evaluate_boundaries
 

@@ -11,6 +11,7 @@ from boxseg.inference.portable import Portable, PortableInstance, PortableSemant
 from boxseg.inference.prompted import PromptedPredictor
 from boxseg.models.model_file import FILE_NAME, FORMAT_VERSION, ModelCard, model_bytes, read_model
 from boxseg.models.preprocessing import MEAN, STANDARD_DEVIATION
+from boxseg.workflows.data import log
 from boxseg.workflows.load import load
 
 FORMATS = ("safetensors", "onnx", "pt2")
@@ -27,7 +28,7 @@ def _config(card: ModelCard, portable: Portable) -> dict[str, Any]:
         "preprocessing": {"mean": MEAN, "std": STANDARD_DEVIATION, "in_graph": True}
         | {key: getattr(card.network, key) for key in ("image_size", "square")},
         "network": asdict(card.network) | {"encoder": Path(card.network.encoder).name},
-        "predict": asdict(card.predict),
+        "predict": asdict(card.predict) | {"crf": False},  # what the graph does
     }
 
 
@@ -47,6 +48,13 @@ def export(model: PathLike, out: PathLike, *, format: str = "safetensors") -> Pa
     else:
         portable = (PortableInstance if predictor.task == "instance" else PortableSemantic)(predictor)
         config = _config(predictor.model, portable)
+        if predictor.task == "semantic" and predictor.settings.crf and format != "safetensors":
+            log.warning(
+                "`predict` refines this model's masks with the dense CRF, which is not in the graph, so outlines will "
+                "differ. The graph gives what `predict --crf false` gives"
+            )
+    if predictor.rendering.record():
+        config["rendering"] = predictor.rendering.record()
     text, content = json.dumps(config, indent=1) + "\n", model_bytes(description, weights)
     with claim(out, "model export"):
         if (out / FILE_NAME).exists() and (out / FILE_NAME).read_bytes() != content:

@@ -17,7 +17,6 @@ import torch
 from lightning_fabric.plugins.environments.lightning import LightningEnvironment
 from lightning_fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
-from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger, Logger
 from pytorch_lightning.strategies import DDPStrategy
 
@@ -26,9 +25,8 @@ from boxseg.core.recipe import Recipe
 from boxseg.core.threads import core_count
 from boxseg.datamodules.loaders import StepDataModule
 from boxseg.models.model_file import load_model
-from boxseg.models.semantic_module import SELECTION_METRIC
 from boxseg.ops.crf import require_backend
-from boxseg.workflows.callbacks import AtomicCheckpoints, LastCheckpoint, Supervisor
+from boxseg.workflows.callbacks import AtomicCheckpoints, BestCheckpoint, LastCheckpoint, Supervisor
 from boxseg.workflows.team import Team
 
 _CHECKPOINT_EVERY = 500  # steps, at most
@@ -82,17 +80,6 @@ def step_count(recipe: Recipe, examples: int) -> int:
     return int(steps or math.ceil(wanted / data.validations) * data.validations)
 
 
-def _keep_best(path: Path) -> ModelCheckpoint:
-    return ModelCheckpoint(
-        path.parent,
-        path.stem,
-        SELECTION_METRIC,
-        mode="max",
-        save_on_train_epoch_end=False,
-        enable_version_counter=False,
-    )
-
-
 def _placement(team: Team, device: torch.device) -> dict[str, Any]:
     """The arguments that make Lightning use the team's processes, and start none of its own."""
     on_gpu, several = device.type == "cuda", team.size > 1
@@ -127,7 +114,7 @@ def fit(
     checkpoints = folder / "checkpoints"
     best, last = checkpoints / "best.ckpt", checkpoints / "last.ckpt"
     supervisor = Supervisor(description, folder.name)
-    callbacks: list[pl.Callback] = [supervisor, *([_keep_best(best)] if validation else [])]
+    callbacks: list[pl.Callback] = [supervisor, *([BestCheckpoint(best)] if validation else [])]
     every = min(_CHECKPOINT_EVERY, math.ceil(steps / 10))
     callbacks.append(LastCheckpoint(last, every, interval if validation else None))
     arguments = {

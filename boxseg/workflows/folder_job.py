@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from boxseg.core.errors import ImageError
 from boxseg.core.files import claim
-from boxseg.core.images import read_image
+from boxseg.core.images import read_sample
 from boxseg.core.label_writer import LabelWriter, Provenance, Result
 from boxseg.core.processes import map_cores
 from boxseg.core.records import Box, Dataset, Pixels, Problem, Sample
@@ -84,7 +84,7 @@ def fill_folder(
             try:
                 fingerprint = writer.fingerprint(sample, inputs(sample.name))
                 if not writer.has(sample, fingerprint):
-                    image = read_image(sample.path, sample.upright)
+                    image = read_sample(sample)
                     todo.append((replace(sample, boxes=detect(image)) if detect else sample, image))
                     fingerprints.append(fingerprint)
             except ImageError as error:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
-from boxseg.core.images import read_image, resize_image, resize_indices
+from boxseg.core.images import read_sample, resize_image, resize_indices
 from boxseg.core.label_folder import LabelFolder
 from boxseg.core.label_writer import Provenance, Result
 from boxseg.core.masks import compose
@@ -95,7 +95,7 @@ class InstanceTask(SegmenterTask):
             generator, pictures = BoxNet(Options(self.job.device, model=folder)), []
             dataset: Dataset = self.job.validation or self.job.training[0]
             for sample in dataset.samples[:count]:
-                image, shape = read_image(sample.path, sample.upright), shrunk(sample.shape, 512)
+                image, shape = read_sample(sample), shrunk(sample.shape, 512)
                 semantic = compose(sample, generator([Scene(image, sample.corners)])[0], dataset.classes)
                 pictures.append((sample.name, resize_image(image, shape), resize_indices(semantic, shape)))
             tracker.log_overlays(pictures, dataset.classes, step)

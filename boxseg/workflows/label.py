@@ -7,15 +7,16 @@ from pathlib import Path
 
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import PathLike
-from boxseg.core.images import SUFFIXES, read_shapes
+from boxseg.core.images import SUFFIXES, read_header
 from boxseg.core.label_folder import begun_manifest, semantic_path
 from boxseg.core.label_writer import Provenance, Result
 from boxseg.core.masks import compose
+from boxseg.core.reading import Reading
 from boxseg.core.records import Dataset, Pixels, Sample
 from boxseg.datamodules.formats.listing import Problems
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.registry import check_options, create_generator, implied_method, is_method
-from boxseg.workflows.data import require_usable, seeded_choice
+from boxseg.workflows.data import going_on_in, require_usable, seeded_choice
 from boxseg.workflows.detections import OWN_BOXES, Boxed, BoxSource, load_boxed
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.team import Team, join_team, on_devices
@@ -29,6 +30,11 @@ def label(
     method: str | None = None,
     split: str | None = None,
     images: PathLike | None = None,
+    format: str | None = None,
+    columns: str | None = None,
+    bands: Sequence[int] | None = None,
+    levels: Sequence[float] | None = None,
+    page: int | None = None,
     sample: int | None = None,
     detections: PathLike | None = None,
     detector: PathLike | None = None,
@@ -55,7 +61,8 @@ def label(
     if sample is not None and sample < 1:
         raise BoxsegError(f"--sample must be 1 or more, not {sample}")
     source = BoxSource(detections or (None if detector else OWN_BOXES), detector, min_score, category_ids)
-    boxed = load_boxed(data, split, images, source, device)
+    reading = team.first(lambda: going_on_in(out, Reading.of(format, columns, bands, levels, page)))
+    boxed = load_boxed(data, split, images, source, device, reading=reading)
     if sample:
         candidates = boxed.dataset.samples
         chosen = seeded_choice([each for each in candidates if each.objects or boxed.detect], sample, seed)
@@ -73,7 +80,9 @@ def own_method(folder: Path) -> str | None:
 
 def label_dataset(dataset: Dataset, out: Path, method: str, options: Options, team: Team) -> Summary:
     dataset.require_boxes()
-    return fill_with_masks(Boxed(dataset), out, method, create_generator(method, options), team)
+    return fill_with_masks(
+        Boxed(dataset, origin={"from": "a run"}), out, method, create_generator(method, options), team
+    )
 
 
 def fill_with_masks(boxed: Boxed, out: Path, method: str, generator: Generator, team: Team) -> Summary:
@@ -85,7 +94,9 @@ def fill_with_masks(boxed: Boxed, out: Path, method: str, generator: Generator, 
             yield Result(compose(sample, masks, dataset.classes), masks)
 
     _check_maps(dataset, generator)
-    provenance = Provenance(method, generator.settings() | boxed.settings, generator.options.seed, generator.weights())
+    provenance = Provenance(
+        method, generator.settings() | boxed.settings, generator.options.seed, generator.weights(), boxed.origin
+    )
     forkable = generator.forkable and not boxed.detect
     return fill_folder(
         dataset, out, provenance, produce, team, generator.batch, generator.inputs, boxed.detect, forkable
@@ -98,6 +109,6 @@ def _check_maps(dataset: Dataset, generator: Generator) -> None:
     for sample in dataset.samples:
         with suppress(ImageError):
             for path in (path for path in generator.inputs(sample.name) if path.suffix.lower() in SUFFIXES):
-                if (shape := read_shapes(path)[0]) != sample.shape:
+                if (shape := read_header(path).upright) != sample.shape:
                     problems.add("error", path, f"is {shape[1]}×{shape[0]}, which is not its image's size")
     require_usable(replace(dataset, problems=tuple(problems)))

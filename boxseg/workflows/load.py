@@ -23,7 +23,7 @@ def load(
     if task not in ("instance", "prompted"):
         return SemanticPredictor(Path(path), device, **choices)
     if unused := [name for name, value in choices.items() if value and (name, task) != ("flip", "instance")]:
-        raise BoxsegError(f"{path}: is an instance model, which does not use {unused[0]}")
+        raise BoxsegError(f"{path}: is a model that segments boxes, which does not use {unused[0]}")
     if task == "prompted":
         return PromptedPredictor(path, device)
     return InstancePredictor(Path(path), device, choices.get("flip"))

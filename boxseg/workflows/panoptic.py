@@ -10,11 +10,12 @@ import numpy as np
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike, digest, write_bytes
-from boxseg.core.images import read_image
+from boxseg.core.images import read_sample
 from boxseg.core.label_folder import begun_manifest
 from boxseg.core.label_writer import Provenance, Result
 from boxseg.core.masks import BoxMask
 from boxseg.core.partition import Partition
+from boxseg.core.reading import Reading
 from boxseg.core.records import ClassMap, Pixels, Sample
 from boxseg.core.run_lengths import decode_runs
 from boxseg.core.windows import Window
@@ -22,7 +23,7 @@ from boxseg.inference.open_set import Detected, Partitioner
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.registry import check_options, create_generator, implied_method
 from boxseg.viz.partitions import animation, partition_overlay
-from boxseg.workflows.data import find_sample, known_classes, log
+from boxseg.workflows.data import find_sample, going_on_in, known_classes, log
 from boxseg.workflows.detections import DETECTOR_SCORE, BoxSource, load_boxed
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.recipes import load_panoptic_recipe
@@ -49,6 +50,11 @@ def panoptic(
     animate: str | None = None,
     split: str | None = None,
     images: PathLike | None = None,
+    format: str | None = None,
+    columns: str | None = None,
+    bands: Sequence[int] | None = None,
+    levels: Sequence[float] | None = None,
+    page: int | None = None,
     device: str | None = None,
     devices: int = 1,
     seed: int = 0,
@@ -63,14 +69,17 @@ def panoptic(
     if not detections and not detector:
         detections, detector = recipe.detections, recipe.detector
     options = Options(device, seed, model=model)
+    begun = team.first(lambda: _begun_settings(Path(out)))
+    recipe = replace(recipe, masks_from=recipe.masks_from or begun.get("masks_from"))
     source = "none" if recipe.method == "threshold" else recipe.masks_from
-    source = source or team.first(lambda: _own_masks_from(Path(out))) or implied_method(options)
+    source = source or _default_masks_from(begun) or implied_method(options)
     check_options(source, options)
     generator = None if source == "none" else create_generator(source, options)
     if min_score is None:
         min_score = _FILE_SCORE if detections else DETECTOR_SCORE
     boxes = BoxSource(detections, detector, min_score, category_ids)
-    boxed = load_boxed(data, split, images, boxes, device, known=known_classes(known or recipe.known))
+    reading = team.first(lambda: going_on_in(out, Reading.of(format, columns, bands, levels, page)))
+    boxed = load_boxed(data, split, images, boxes, device, known=known_classes(known or recipe.known), reading=reading)
     dataset = boxed.dataset.keeping(lambda box: not box.crowd)
     partitioner = Partitioner(recipe, device, seed, min_score)
     shown = find_sample(dataset, animate) if animate else None
@@ -91,12 +100,14 @@ def panoptic(
         "known": dataset.classes.names,
         "masks": generator and generator.settings(),
     }
-    provenance = Provenance("panoptic", used, seed, digest(partitioner.fingerprint, generator and generator.weights()))
+    provenance = Provenance(
+        "panoptic", used, seed, digest(partitioner.fingerprint, generator and generator.weights()), boxed.origin
+    )
     batch = 2 * partitioner.batches.size if partitioner.batches.size > 1 else generator.batch if generator else 1
     summary = fill_folder(dataset, Path(out), provenance, produce, team, batch, detect=boxed.detect)
 
     def draw_search(sample: Sample) -> None:
-        image = read_image(sample.path, sample.upright)
+        image = read_sample(sample)
         sample = replace(sample, boxes=boxed.detect(image)) if boxed.detect else sample
         (scene,), names = _scenes([(sample, image)], generator, keep_masks), _names(sample, dataset.classes)
         write_bytes(Path(out, "search.gif"), animation(image, partitioner.progress(scene, _FRAMES), names))
@@ -106,12 +117,15 @@ def panoptic(
     return summary
 
 
-def _own_masks_from(folder: Path) -> str | None:
-    """The method that a folder of partitions got by default; None if there is no such folder yet."""
+def _begun_settings(folder: Path) -> dict[str, Any]:
+    """Those of a folder of partitions; none if there is no such folder yet."""
     manifest = begun_manifest(folder)
-    if manifest.get("method") != "panoptic" or not (masks := manifest["settings"].get("masks")):
-        return None
-    return str(masks.get("network", "grabcut+"))  # GrabCut+'s settings do not name it
+    return dict(manifest["settings"]) if manifest.get("method") == "panoptic" else {}
+
+
+def _default_masks_from(settings: dict[str, Any]) -> str | None:
+    """The method that a begun folder got by default. GrabCut+'s settings do not name it."""
+    return str(settings["masks"].get("network", "grabcut+")) if settings.get("masks") else None
 
 
 def _scenes(items: Sequence[tuple[Sample, Pixels]], generator: Generator | None, keep_masks: bool) -> list[Detected]:

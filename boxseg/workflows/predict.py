@@ -7,13 +7,15 @@ from pathlib import Path
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike
 from boxseg.core.label_writer import Provenance, Result
+from boxseg.core.reading import Reading
 from boxseg.core.records import Pixels, Sample
+from boxseg.core.rendering import recorded_rendering
 from boxseg.inference.semantic import SemanticPredictor
 from boxseg.labelgen.base import Options
 from boxseg.labelgen.box_net import BoxNet
 from boxseg.labelgen.registry import create_generator, implied_method
-from boxseg.models.model_file import model_task
-from boxseg.workflows.data import load_dataset
+from boxseg.models.model_file import read_model
+from boxseg.workflows.data import going_on_in, load_dataset
 from boxseg.workflows.detections import BoxSource, load_boxed
 from boxseg.workflows.folder_job import Summary, fill_folder
 from boxseg.workflows.label import fill_with_masks
@@ -36,6 +38,11 @@ def predict(
     tile: int | None = None,
     split: str | None = None,
     images: PathLike | None = None,
+    format: str | None = None,
+    columns: str | None = None,
+    bands: Sequence[int] | None = None,
+    levels: Sequence[float] | None = None,
+    page: int | None = None,
     device: str | None = None,
     devices: int = 1,
     seed: int = 0,
@@ -45,7 +52,9 @@ def predict(
     `model` is a run, a checkpoint or an export. An instance model segments `detections`, or what `detector` finds.
     `crf`, `flip`, `scales` and `tile` override the recipe's choices.
     """
-    team, task = join_team(device), model_task(Path(model))
+    team, (description, _) = join_team(device), read_model(Path(model), None)
+    task, reading = description["task"], Reading.of(format, columns, bands, levels, page)
+    reading = team.first(lambda: going_on_in(out, reading.inheriting(recorded_rendering(description))))
     others: dict[str, object] = {"crf": crf or None, "scales": scales, "tile": tile}
     if task == "prompted":
         others["flip"] = flip or None
@@ -58,10 +67,10 @@ def predict(
         generator = BoxNet(options, flip) if task == "instance" else create_generator(implied_method(options), options)
         classes = generator.predictor.model.classes if isinstance(generator, BoxNet) else None
         source = BoxSource(detections, detector, min_score, category_ids)
-        boxed = load_boxed(data, split, images, source, device, fallback=classes)
+        boxed = load_boxed(data, split, images, source, device, fallback=classes, reading=reading)
         return fill_with_masks(boxed, Path(out), "predict", generator, team)
 
-    dataset = load_dataset(data, split, images, boxes=False)
+    dataset = load_dataset(data, split, images, boxes=False, reading=reading)
     predictor = SemanticPredictor(Path(model), device, crf, flip, scales, tile)
 
     def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:

@@ -16,7 +16,7 @@ from boxseg.core.files import check_yaml, read_text
 from boxseg.core.panoptic_recipe import PanopticRecipe
 from boxseg.core.recipe import Recipe
 from boxseg.labelgen.base import Options
-from boxseg.labelgen.registry import implied_method, is_method, unknown_method
+from boxseg.labelgen.registry import check_options, implied_method, is_method, members
 
 _FOLDER = Path(str(files("boxseg.experiments")))
 PANOPTIC_FOLDER = _FOLDER / "panoptic"
@@ -24,9 +24,10 @@ Kind = TypeVar("Kind", Recipe, PanopticRecipe)
 _OURS = {
     "accumulate_grad_batches", "callbacks", "check_val_every_n_epoch", "default_root_dir", "enable_checkpointing",
     "fast_dev_run", "limit_train_batches", "logger", "max_time", "overfit_batches", "plugins", "strategy",
-    "val_check_interval",
+    "val_check_interval", "enable_progress_bar", "min_epochs", "min_steps", "num_nodes", "num_sanity_val_steps",
+    "use_distributed_sampler",
 }  # fmt: skip
-"""Arguments of `Trainer` that the count of steps, resuming and the run's layout depend on."""
+"""Arguments of `Trainer` that the count of steps, resuming, the launcher and the run's layout depend on."""
 
 
 def recipe_names(folder: Path = _FOLDER) -> list[str]:
@@ -61,25 +62,29 @@ def _read(config: str, folder: Path, seen: tuple[Path, ...] = ()) -> dict[str, A
     return (_read(str(base), folder, (*seen, path)) if base else {}) | flatten(tree)
 
 
-def load_recipe(config: str, overrides: Mapping[str, Any], own_method: str | None = None) -> Recipe:
+def load_recipe(config: str, overrides: Mapping[str, Any], own: Mapping[str, Any] | None = None) -> Recipe:
     """`config` is a recipe's name or file. `overrides` has dotted or nested keys.
 
-    Where neither names the labels, they are made by `own_method`, that of the run that is resumed.
+    `own` has the settings of a resumed run. They stand where nothing but the default recipe names others.
     """
     from pytorch_lightning import Trainer
 
     given = flatten(overrides)
-    flat = _read(config, _FOLDER) | given
+    read, own = _read(config, _FOLDER), dict(own or {})
+    flat = (read | own if config == "default" else own | read) | given
     if "trainer.max_epochs" in given:
         flat.pop("trainer.max_steps", None)
     trainer_keys = {f"trainer.{name}" for name in inspect.signature(Trainer).parameters if name not in _OURS}
     recipe = _build(Recipe, config, flat, known=trainer_keys)
-    if not is_method(recipe.validation_labels):
-        raise BoxsegError(f"validation_labels takes a method: {unknown_method(recipe.validation_labels)}")
-    if "labels" in flat:
-        return recipe
-    implied = implied_method(Options(plain=recipe.plain, boundaries=recipe.boundaries))
-    return replace(recipe, labels=own_method or implied)
+    options = Options(plain=recipe.plain, boundaries=recipe.boundaries)
+    implied = {"labels": implied_method(options), "validation_labels": implied_method(Options(plain=recipe.plain))}
+    chosen: dict[str, Any] = {key: method for key, method in implied.items() if key not in flat}
+    recipe = replace(recipe, **chosen)
+    if not is_method(recipe.validation_labels) or "box-net" in members(recipe.validation_labels):
+        raise BoxsegError(f"validation_labels takes a method that needs no model, not {recipe.validation_labels!r}")
+    if recipe.labels.startswith("box-sam") and is_method(recipe.labels):
+        check_options(recipe.labels, options)
+    return recipe
 
 
 def load_panoptic_recipe(config: str, overrides: Mapping[str, Any]) -> PanopticRecipe:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike
+from boxseg.core.files import PathLike, require_local
 from boxseg.core.label_folder import LabelFolder
 from boxseg.core.run_folder import RunFolder
 from boxseg.viz.label_report import write_label_report
@@ -15,7 +15,7 @@ def report(
     folder: PathLike, out: PathLike | None = None, *, pictures: int = 6000, images: PathLike | None = None
 ) -> Path:
     """Write one HTML page for a label folder or a run, by default its `report.html`, and return the page's path."""
-    path = Path(out) if out else Path(folder, "report.html")
+    path = require_local(out) if out else Path(folder, "report.html")
     if path.suffix.lower() not in (".html", ".htm"):
         path /= "report.html"
     if path.exists() and not is_report(path):

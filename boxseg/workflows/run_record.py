@@ -11,10 +11,11 @@ import yaml
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import digest, file_digest, write_text
 from boxseg.core.recipe import Recipe
-from boxseg.core.run_folder import RunFolder
+from boxseg.core.run_folder import VALIDATION_LABELS, RunFolder
 from boxseg.core.threads import map_threads
 from boxseg.labelgen.registry import is_method
 from boxseg.models.model_file import model_path
+from boxseg.workflows.label import own_method
 from boxseg.workflows.recipes import flatten
 from boxseg.workflows.splits import fully_supervised
 from boxseg.workflows.task import Job, Task
@@ -25,16 +26,18 @@ _FREE_TO_CHANGE = (
     "data.workers",
     "trainer.precision",
     "trainer.log_every_n_steps",
-    "validation_labels",  # a run keeps the ones that it has
+    "validation_labels",  # their own folder refuses another method
 )
 """Settings that may differ when a run is resumed."""
 _CONTENTS = "contents of images or masks"
 
 
-def run_method(run: RunFolder) -> str | None:
-    """The method that makes a run's labels; None if it has not begun, or has labels of another kind."""
-    labels = str(run.read().get("identity", {}).get("labels")) if run.exists() else ""
-    return labels if is_method(labels) else None
+def own_settings(run: RunFolder) -> dict[str, Any]:
+    """The settings that a begun run keeps although boxseg's defaults have changed: its methods, and its kind of CRF."""
+    identity = run.read().get("identity", {}) if run.exists() else {}
+    methods = {"labels": identity.get("labels"), "validation_labels": own_method(run.path / VALIDATION_LABELS)}
+    own = {key: method for key, method in methods.items() if method and is_method(method)}
+    return own | {key: identity.get(key, False) for key in ("predict.crf", "predict.edges") if identity}
 
 
 def begin_run(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, Any]:
@@ -54,16 +57,19 @@ def begin_run(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, 
             ]
         ),
         _CONTENTS: digest(list(map_threads(file_digest, task.files())), task.true_codes()),
+        "rendering": task.description.get("rendering"),
         "labels": job.label_fingerprint(),
         "true_masks": digest(
             sorted(path.name for path in fully_supervised(job.training, job.recipe.true_masks, job.seed))
         ),
     }
+    identity = dict(json.loads(json.dumps(identity)))
     state: dict[str, Any] = {"id": uuid.uuid4().hex[:12], "rounds": []}
     if job.run.exists() and (job.run.read()["rounds"] or (job.run.round(1) / "checkpoints").exists()):
         state = job.run.read()
         # A setting that the run's release did not have had its default.
-        begun = flatten(json.loads(json.dumps(asdict(Recipe())))) | {_CONTENTS: identity[_CONTENTS]} | state["identity"]
+        begun = flatten(json.loads(json.dumps(asdict(Recipe()))))
+        begun |= {_CONTENTS: identity[_CONTENTS], "rendering": identity["rendering"], **state["identity"]}
         for key in sorted(identity.keys() | state["identity"].keys()):
             if identity.get(key) != begun.get(key):
                 raise BoxsegError(
@@ -72,6 +78,5 @@ def begin_run(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, 
                 )
     write_text(job.run.path / "config.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
     sources = [f"{data.source} ({data.selection}, {len(data.samples)} images)" for data in job.training]
-    return job.run.update(
-        **state | {"identity": identity, "steps": steps, "data": sources, "task": task.description["task"]}
-    )
+    described = {key: task.description[key] for key in ("task", "rendering") if key in task.description}
+    return job.run.update(**state | {"identity": identity, "steps": steps, "data": sources, **described})

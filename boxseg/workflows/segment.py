@@ -16,13 +16,16 @@ from boxseg.core.supplied import supplied_boxes, supplied_clicks, supplied_image
 from boxseg.core.threads import map_threads
 from boxseg.core.windows import Mask
 from boxseg.labelgen.base import Generator, Options, Scene
-from boxseg.labelgen.registry import create_generator, implied_method
+from boxseg.labelgen.registry import check_options, create_generator, implied_method
 
 
 @lru_cache(maxsize=4)
 def _generator(method: str | None, options: Options, *changes: int) -> Generator:
     """`changes` only keeps weights that were trained anew in the same place from being taken for the old ones."""
-    return create_generator(method or implied_method(options), options)
+    method = method or implied_method(options)
+    if method.startswith("box-sam"):
+        check_options(method, options)
+    return create_generator(method, options)
 
 
 def _last_change(weights: PathLike | None) -> int:

@@ -1,18 +1,21 @@
 """What training for classes and for instances share: the network, its start, and each round's labels."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.label_folder import LabelFolder
+from boxseg.core.private_paths import last_name
 from boxseg.core.records import ClassMap, Sample
+from boxseg.core.run_folder import VALIDATION_LABELS
 from boxseg.datamodules.truth import has_truth
 from boxseg.labelgen.base import Options
 from boxseg.models.model_file import ModelCard, load_model
 from boxseg.models.segmenter import Segmenter
 from boxseg.workflows.data import log
-from boxseg.workflows.label import label_dataset, own_method
+from boxseg.workflows.label import label_dataset
 from boxseg.workflows.task import Job, Task
 
 
@@ -25,8 +28,9 @@ class SegmenterTask(Task):
         self.network = self._adopted(init) if init else Segmenter.for_task(recipe.task, recipe.model, len(self.classes))
         self._start = {key: value.clone() for key, value in self.network.state_dict().items()}
         blueprint = self.network.body.blueprint
+        network = replace(recipe.model, encoder=last_name(recipe.model.encoder))  # people share model files
         self.description = ModelCard(
-            recipe.task, self.classes, recipe.model, blueprint, recipe.predict, recipe.crf
+            recipe.task, self.classes, network, blueprint, recipe.predict, recipe.crf
         ).describe()
 
     def has_truth(self, sample: Sample) -> bool:
@@ -37,8 +41,8 @@ class SegmenterTask(Task):
         recipe = self.job.recipe
         description, weights = load_model(source, recipe.task)
         start = ModelCard.described_by(description)
-        found = start.network.architecture, start.network.encoder
-        if found != (recipe.model.architecture, recipe.model.encoder):
+        found = start.network.architecture, last_name(start.network.encoder)
+        if found != (recipe.model.architecture, last_name(recipe.model.encoder)):
             raise BoxsegError(f"{source}: is {' on '.join(found)}, unlike the recipe's network; use the same --config")
         network = Segmenter.for_task(recipe.task, recipe.model, len(self.classes), start.blueprint)
         table = start.classes.indices_in(self.classes)[: len(start.classes)]
@@ -77,7 +81,6 @@ class SegmenterTask(Task):
         if not dataset or not any(sample.objects for sample in dataset.samples):
             log.warning("there is no validation box, so the last checkpoint of the last round is the model")
             return None
-        out = job.run.path / "validation-labels"
-        method = job.team.first(lambda: own_method(out)) or job.recipe.validation_labels
-        label_dataset(dataset, out, method, Options(job.device), job.team)
+        out = job.run.path / VALIDATION_LABELS
+        label_dataset(dataset, out, job.recipe.validation_labels, Options(job.device), job.team)
         return LabelFolder(out)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.images import read_image, resize_image
+from boxseg.core.images import read_sample, resize_image
 from boxseg.core.label_folder import LabelFolder, semantic_path
 from boxseg.core.label_writer import Provenance, Result
 from boxseg.core.masks import read_class_image
@@ -159,7 +159,7 @@ class SemanticTask(SegmenterTask):
         if count := self.job.recipe.wandb.overlays:
             predictor = SemanticPredictor(folder, self.job.device)
             samples = (self.job.validation or self.job.training[0]).samples[:count]
-            images = {s.name: resize_image(read_image(s.path, s.upright), shrunk(s.shape, 512)) for s in samples}
+            images = {s.name: resize_image(read_sample(s), shrunk(s.shape, 512)) for s in samples}
             tracker.log_overlays(
                 [(name, image, predictor(image)) for name, image in images.items()], self.classes, step
             )

@@ -1,21 +1,24 @@
 """Which images train and which validate."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import PathLike, file_digest, read_lines
-from boxseg.core.images import verify_image
+from boxseg.core.images import verify_sample
 from boxseg.core.processes import map_cores
+from boxseg.core.reading import Reading
 from boxseg.core.recipe import DataSettings
 from boxseg.core.records import ClassMap, Dataset, Problem, Sample
+from boxseg.core.splits import is_held_out, role, seeded_holdout
 from boxseg.datamodules.formats import sbd
 from boxseg.datamodules.formats.registry import absolute, list_splits
 from boxseg.workflows.data import load_dataset, log, seeded_choice, summarise
 
 _UNANNOTATED_SHARE = 0.05  # above it, images with no label file are not taken for negatives unasked
+Check = Callable[[Dataset], None]
 
 
 def _keep(dataset: Dataset, samples: Sequence[Sample]) -> Dataset:
@@ -27,40 +30,89 @@ def seeded_share(samples: Sequence[Sample], share: float, seed: int) -> set[str]
     return seeded_choice(samples, max(round(share * len(samples)), int(share > 0)), seed)
 
 
+@dataclass(frozen=True)
+class Selection:
+    """What `train` is told about its data."""
+
+    sources: Sequence[PathLike]
+    split: str | None = None
+    val_split: str | None = None
+    val_data: PathLike | None = None
+    images: PathLike | None = None
+    """Of the first source."""
+    unannotated: str | None = None
+    reading: Reading = field(default_factory=Reading)
+
+
+def _training_split(source: PathLike, reading: Reading, is_first: bool) -> str | None:
+    """The one to read where none is named; None reads all images."""
+    if not is_first and sbd.recognises(absolute(source)):
+        return "trainval"  # SBD's own `val` is training data in the literature, less what VOC validates on
+    available = list_splits(source, reading)
+    return next((name for name in ("train", "trainval") if name in available), None)
+
+
+def _part(dataset: Dataset, samples: Sequence[Sample], title: str) -> Dataset:
+    return dataset if len(samples) == len(dataset.samples) else replace(_keep(dataset, samples), selection=title)
+
+
+def _without_held_out(dataset: Dataset) -> Dataset:
+    """Validation and test images never train unasked, unless they are all that the user has given."""
+    samples = [sample for sample in dataset.samples if not is_held_out(sample.split)]
+    if not samples and len({role(sample.split) for sample in dataset.samples}) > 1:
+        raise BoxsegError(f"{dataset.source}: has only validation and test images; --split names those to train on")
+    return _part(dataset, samples or dataset.samples, title=f"{dataset.selection}, less val and test")
+
+
+def _validation_part(dataset: Dataset) -> Dataset | None:
+    samples = [sample for sample in dataset.samples if role(sample.split) == "val"]
+    return _part(dataset, samples, title="val") if samples else None
+
+
+def _read_sets(selection: Selection, wants_validation: bool, check: Check) -> tuple[list[Dataset], Dataset | None]:
+    """The training sets, and the validation set if the data has one. All show their images as the first one does."""
+    reading, loaded = selection.reading, list[Dataset]()
+    for position, source in enumerate(selection.sources):
+        split = (None if position else selection.split) or _training_split(source, reading, is_first=not position)
+        loaded.append(load_dataset(source, split, None if position else selection.images, reading=reading))
+        check(loaded[-1])
+        reading = reading.inheriting(loaded[-1].rendering)
+    first = loaded[0]
+    training = [
+        dataset if (dataset is first and selection.split) or dataset.format == "SBD" else _without_held_out(dataset)
+        for dataset in loaded
+    ]
+    origin, images = (selection.val_data, None) if selection.val_data else (selection.sources[0], selection.images)
+    if selection.val_split:
+        return training, load_dataset(origin, selection.val_split, images, reading=reading)
+    trains_on_val = any(role(sample.split) == "val" for sample in training[0].samples)
+    if not selection.val_data and (trains_on_val or not wants_validation):
+        return training, None
+    if "val" in list_splits(origin, reading):
+        return training, load_dataset(origin, "val", images, reading=reading)
+    if selection.val_data:
+        whole = load_dataset(origin, reading=reading)
+        return training, _validation_part(whole) or whole
+    is_whole = first.split is None or bool(list_splits(origin, reading))
+    return training, _validation_part(first if is_whole else load_dataset(origin, None, images, reading=reading))
+
+
 def choose_images(
-    sources: Sequence[PathLike],
-    split: str | None,
-    val_split: str | None,
-    val_data: PathLike | None,
-    images: PathLike | None,
-    unannotated: str | None,
-    settings: DataSettings,
-    seed: int,
+    selection: Selection, settings: DataSettings, seed: int, check: Check = lambda _: None
 ) -> tuple[list[Dataset], Dataset | None]:
-    """The training sets, one for each source, and the validation set. No image is in two of them."""
+    """The training sets, one for each source, and the validation set. No image is in two of them.
 
-    def load(data: PathLike, split: str | None, images: PathLike | None) -> Dataset:
-        dataset = _without_unannotated(load_dataset(data, split, images), unannotated)
-        return _readable(_select_classes(dataset, settings))
+    `check` sees each source as it is read.
+    """
 
-    training = []
-    for position, source in enumerate(sources):
-        available = list_splits(source)
-        # SBD's own `val` is training data in the literature, less what VOC validates on.
-        usual = (
-            "trainval" if position and sbd.recognises(absolute(source)) else "train" if "train" in available else None
-        )
-        training.append(load(source, usual if split is None or position else split, None if position else images))
-    origin = val_data or sources[0]
-    available = list_splits(origin)
-    if val_split is None and (val_data or (settings.holdout and training[0].split and "val" not in training[0].split)):
-        val_split = next((name for name in ("val", "valid") if name in available and (val_data or name != split)), None)
-    validation = None
-    if val_data or val_split:
-        validation = load(origin, val_split, None if val_data else images)
-    elif settings.holdout and len(training[0].samples) > 1:
-        first = training[0]
-        held = seeded_share(first.samples, settings.holdout, seed)
+    def usable(dataset: Dataset) -> Dataset:
+        return _readable(_select_classes(_without_unannotated(dataset, selection.unannotated), settings))
+
+    sets, named = _read_sets(selection, wants_validation=settings.holdout > 0, check=check)
+    training, validation = list(map(usable, sets)), named and usable(named)
+    first = training[0]
+    held = seeded_holdout((sample.name for sample in first.samples), settings.holdout, seed)
+    if not validation and settings.holdout and held:
         validation = _keep(first, [sample for sample in first.samples if sample.name in held])
         training[0] = _keep(first, [sample for sample in first.samples if sample.name not in held])
         log.info("holding out %d of the %d images for validation", len(held), len(first.samples))
@@ -97,9 +149,9 @@ def _select_classes(dataset: Dataset, settings: DataSettings) -> Dataset:
     for sample in dataset.with_classes(classes).samples:
         boxes = tuple(replace(box, crowd=box.crowd or box.area <= settings.min_box_area) for box in sample.boxes)
         class_mask = sample.class_mask if classes.names == dataset.classes.names else None
-        if not all(box.crowd for box in boxes):
+        if settings.classes is None or not all(box.crowd for box in boxes):
             samples.append(replace(sample, boxes=boxes, class_mask=class_mask))
-    if not samples:
+    if not any(sample.objects for sample in samples):
         raise BoxsegError(f"{dataset.source}: no image has a box of the recipe's data.classes and data.min_box_area")
     return replace(dataset, classes=classes, samples=tuple(samples))
 
@@ -109,7 +161,7 @@ def _readable(dataset: Dataset) -> Dataset:
 
     def fault(sample: Sample) -> Problem | None:
         try:
-            verify_image(sample.path)
+            verify_sample(sample)
         except ImageError as error:
             return Problem.of(sample.path, error)
         return None

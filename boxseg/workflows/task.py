@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,16 @@ from boxseg.workflows.tracking import Tracker
 GROUND_TRUTH = "ground-truth"
 
 
+def given_labels(recipe: Recipe) -> LabelFolder | None:
+    """The label folder that the recipe names, if it names one."""
+    labels = recipe.labels
+    if labels == GROUND_TRUTH or (is_method(labels) and not Path(labels, "manifest.json").is_file()):
+        return None
+    if not Path(labels).is_dir():
+        raise BoxsegError(f"--labels takes a method, a label folder or {GROUND_TRUTH}: {unknown_method(labels)}")
+    return LabelFolder(Path(labels))
+
+
 @dataclass(frozen=True)
 class Job:
     recipe: Recipe
@@ -37,17 +47,8 @@ class Job:
     team: Team
     device: str | None
     seed: int
+    given_labels: LabelFolder | None
     _first_labels: dict[int, LabelFolder] = field(default_factory=dict)
-
-    @cached_property
-    def given_labels(self) -> LabelFolder | None:
-        """The label folder that the recipe names, if it names one."""
-        labels = self.recipe.labels
-        if labels == GROUND_TRUTH or (is_method(labels) and not Path(labels, "manifest.json").is_file()):
-            return None
-        if not Path(labels).is_dir():
-            raise BoxsegError(f"--labels takes a method, a label folder or {GROUND_TRUTH}: {unknown_method(labels)}")
-        return LabelFolder(Path(labels))
 
     def label_fingerprint(self) -> str:
         folder = self.given_labels

@@ -10,8 +10,19 @@ from pytorch_lightning.loggers import Logger
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.masks import ClassImage
+from boxseg.core.private_paths import without_paths
 from boxseg.core.recipe import Recipe
 from boxseg.core.records import ClassMap, Pixels
+
+_PRIVATE: dict[str, Any] = {
+    "console": "off",
+    "save_code": False,
+    "disable_git": True,
+    "x_disable_meta": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+}
+"""By default, the client sends the command line, the program's path, and the user's and the machine's names."""
 
 
 class Tracker(Logger):
@@ -59,11 +70,11 @@ class Tracker(Logger):
                 name=folder.resolve().name,
                 resume="allow",
                 dir=folder.resolve(),  # the client's service may have been started from another folder
-                settings=wandb.Settings(console="off", save_code=False, disable_git=True),
+                settings=wandb.Settings(**_PRIVATE),
             )
         except wandb.Error as error:
             raise BoxsegError(f"Weights & Biases: {error} (WANDB_MODE=offline logs without an account)") from error
         with self.run:
-            self.run.config.update(asdict(recipe), allow_val_change=True)
+            self.run.config.update(without_paths(asdict(recipe)), allow_val_change=True)
             self.run.define_metric("*", step_metric="step")
             yield

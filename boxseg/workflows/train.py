@@ -12,23 +12,27 @@ import torch
 
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike, claim, write_bytes
+from boxseg.core.label_folder import LabelFolder
+from boxseg.core.reading import Reading
 from boxseg.core.recipe import Recipe
-from boxseg.core.records import Problem
+from boxseg.core.records import Dataset, Problem
+from boxseg.core.rendering import recorded_rendering
 from boxseg.core.run_folder import RunFolder
 from boxseg.models.memo import remembering
-from boxseg.models.model_file import FILE_NAME, load_model, save_model
+from boxseg.models.model_file import FILE_NAME, load_model, read_model, save_model
 from boxseg.models.semantic_module import SELECTION_METRIC
 from boxseg.ops.devices import resolve_device
 from boxseg.workflows.boundary_task import BoundaryTask
 from boxseg.workflows.data import log
 from boxseg.workflows.fitting import check_settings, drop_checkpoints, fit, step_count
+from boxseg.workflows.freshness import require_same_boxes
 from boxseg.workflows.instance_task import InstanceTask
 from boxseg.workflows.prompted_task import PromptedTask
 from boxseg.workflows.recipes import load_recipe
-from boxseg.workflows.run_record import begin_run, run_method
+from boxseg.workflows.run_record import begin_run, own_settings
 from boxseg.workflows.semantic_task import SemanticTask
-from boxseg.workflows.splits import choose_images
-from boxseg.workflows.task import Job, Task
+from boxseg.workflows.splits import Selection, choose_images
+from boxseg.workflows.task import Job, Task, given_labels
 from boxseg.workflows.team import join_team, on_devices
 from boxseg.workflows.tracking import Tracker
 
@@ -81,6 +85,11 @@ def train(
     init: PathLike | None = None,
     true_masks: PathLike | float | None = None,
     images: PathLike | None = None,
+    format: str | None = None,
+    columns: str | None = None,
+    bands: Sequence[int] | None = None,
+    levels: Sequence[float] | None = None,
+    page: int | None = None,
     unannotated: str | None = None,
     device: str | None = None,
     devices: int = 1,
@@ -93,17 +102,19 @@ def train(
     """
     named = {"labels": labels, "rounds": rounds, "wandb.project": wandb, "true_masks": true_masks}
     given = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in named.items() if v is not None}
-    recipe = load_recipe(os.fspath(config), {**(settings or {}), **given}, own_method=run_method(RunFolder(Path(out))))
+    recipe = load_recipe(os.fspath(config), {**(settings or {}), **given}, own=own_settings(RunFolder(Path(out))))
     # Where a job runs is no part of what it computes.
     trainer = dict(recipe.trainer)
-    count, accelerator, _ = (trainer.pop(key, None) for key in ("devices", "accelerator", "num_nodes"))
+    count, accelerator = (trainer.pop(key, None) for key in ("devices", "accelerator"))
     if count in (-1, "auto"):
         count = max(1, torch.cuda.device_count()) if "cpu" not in (device, accelerator) else 1
     sources = [data] if isinstance(data, str | os.PathLike) else list(data)
     if not 0 <= seed < 1 << 31:
         raise BoxsegError(f"--seed must be from 0 to {(1 << 31) - 1}, not {seed}")
     return _train(
-        (sources, split, val_split, val_data, images, unannotated),
+        Selection(
+            sources, split, val_split, val_data, images, unannotated, Reading.of(format, columns, bands, levels, page)
+        ),
         Path(out),
         replace(recipe, trainer=trainer),
         Path(init) if init else None,
@@ -115,7 +126,7 @@ def train(
 
 @on_devices
 def _train(
-    selection: Any, out: Path, recipe: Recipe, init: Path | None, device: str | None, seed: int, devices: int
+    selection: Selection, out: Path, recipe: Recipe, init: Path | None, device: str | None, seed: int, devices: int
 ) -> Trained:
     team, run = join_team(device), RunFolder(out)
     if recipe.data.batch_size % team.size:
@@ -123,10 +134,14 @@ def _train(
             f"data.batch_size ({recipe.data.batch_size}) is global, so it must be a multiple of the {team.size} devices"
         )
     check_settings(recipe)
-    training, validation = team.first(lambda: choose_images(*selection, settings=recipe.data, seed=seed))  # type: ignore[misc]
-    job = Job(recipe, training, validation, run, team, device, seed)
+    resolve_device(device)  # so that a device that cannot train is refused before any labelling
+    labels = given_labels(recipe)
+    training, validation = team.first(lambda: _choose(selection, recipe, run, labels, init, seed))
+    job = Job(recipe, training, validation, run, team, device, seed, labels)
     pl.seed_everything(seed, verbose=False)
     task = _TASKS[recipe.task](job, init)
+    if rendering := next(filter(None, (dataset.rendering.record() for dataset in training)), None):
+        task.description["rendering"] = rendering
     steps, tracker = step_count(recipe, task.examples()), Tracker()
     with team.holding(claim(out, "run")), nullcontext() if recipe.optimiser.encoder_lr else remembering():
         state = team.first(lambda: begin_run(job, task, init, steps))
@@ -142,6 +157,23 @@ def _train(
             team.first(lambda: _finish(job, chosen, tracker))
     problems = tuple(problem for dataset in filter(None, [*training, validation]) for problem in dataset.problems)
     return Trained(out, figures, chosen, problems)
+
+
+def _choose(
+    selection: Selection, recipe: Recipe, run: RunFolder, labels: LabelFolder | None, init: Path | None, seed: int
+) -> tuple[list[Dataset], Dataset | None]:
+    """The images are shown as the begun run, the given labels or the starting model had them, in that order."""
+    reading = selection.reading
+    for record in (run.exists() and run.read(), labels and labels.manifest, init and read_model(init, None)[0]):
+        reading = reading.inheriting(recorded_rendering(record or {}))
+    if recipe.task == "prompted" and (selection.val_split or selection.val_data):
+        raise BoxsegError(f"{recipe.model.architecture} trains without validation; score it with `evaluate` afterwards")
+
+    def check(dataset: Dataset) -> None:
+        if labels:
+            require_same_boxes(labels, dataset)
+
+    return choose_images(replace(selection, reading=reading), recipe.data, seed, check)
 
 
 def _train_round(job: Job, task: Task, number: int, tracker: Tracker) -> dict[str, float]:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from boxseg.core.images import list_files
 from boxseg.core.matlab import read_mat
 from boxseg.core.records import ClassMap
-from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split
+from boxseg.core.splits import role
+from boxseg.datamodules.formats.listing import Entry, Listing, Request
 
 
 def recognises(path: Path) -> bool:
@@ -17,20 +18,19 @@ def recognises(path: Path) -> bool:
 
 def splits(root: Path) -> dict[str, Path]:
     found = {name: root / "images" / name for name in ("train", "val", "test")}
-    return {name: folder for name, folder in found.items() if folder.is_dir()}
+    return {name: folder for name, folder in found.items() if folder.is_dir()} | {"trainval": root / "images"}
 
 
-def read(root: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
+def read(request: Request) -> Listing:
     """`trainval` joins the two splits."""
-    if split not in (None, "trainval", *splits(root)):
-        raise no_such_split(root, str(split), splits(root))
+    root, split, images = request.path, request.split, request.images
     images = images or root / "images"
     entries = []
     for path in list_files(images):
         inside = path.relative_to(images)
         if split is None or inside.parts[0] in split:
             truth = root / "groundTruth" / inside.with_suffix(".mat")
-            entries.append(Entry(path, str(truth), object_mask=truth))
+            entries.append(Entry(path, str(truth), object_mask=truth, split=role(inside.parts[0])))
     return Listing(images, ClassMap((), ()), entries, f"{root}, but BSDS500 has none", split or "all images")
 
 

@@ -8,9 +8,11 @@ from boxseg.core.errors import BoxsegError
 from boxseg.core.files import is_json_list, read_json
 from boxseg.core.label_folder import read_manifest
 from boxseg.core.records import Box, ClassMap, Id
+from boxseg.core.run_lengths import decode_runs
+from boxseg.core.splits import split_name
 from boxseg.datamodules.formats.coco_panoptic import as_instances, is_panoptic
 from boxseg.datamodules.formats.finder import ImageFinder
-from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split, number, stated_shape, turned
+from boxseg.datamodules.formats.listing import Entry, Listing, Request, corners_of, extent, number, stated_shape, turned
 
 
 def recognises(path: Path) -> bool:
@@ -42,31 +44,51 @@ def segmentation(value: Any) -> Any:
 
 
 def is_crowd(row: dict[str, Any]) -> bool:
-    return str(row.get("iscrowd")).lower() in ("1", "1.0", "true")
+    return str(row.get("iscrowd")).lower() in ("1", "1.0", "true") and not _is_cvats_mask(row)
 
 
-def read_box(row: dict[str, Any], label: int, id: Id | None) -> Box:
-    bbox = field(row, "bbox", list)
+def _is_cvats_mask(row: dict[str, Any]) -> bool:
+    """CVAT, which is known by its attributes, marks every mask as a crowd."""
+    attributes = row.get("attributes")
+    return isinstance(attributes, dict) and "occluded" in attributes and isinstance(row.get("segmentation"), dict)
+
+
+def _mask_extent(mask: Any) -> list[float]:
+    """A COCO segmentation's x, y, width and height."""
+    if isinstance(mask, dict):
+        height, width = (round(number(side, '"size"')) for side in (*field(mask, "size", list), None, None)[:2])
+        x0, y0, x1, y1 = decode_runs(mask, (height, width)).extent or (0, 0, 0, 0)
+        return [x0, y0, x1 - x0, y1 - y0]
+    polygons = [polygon for polygon in mask if isinstance(polygon, list)]
+    left, top, right, bottom = extent([number(value, '"segmentation"') for polygon in polygons for value in polygon])
+    return [left, top, right - left, bottom - top]
+
+
+def read_box(row: dict[str, Any], label: int, id: Id | None, layout: str = "corner") -> Box:
+    """`layout` is that of its `bbox`. A row with none gets its mask's extent."""
+    mask = segmentation(row.get("segmentation"))
+    bbox, layout = (
+        (_mask_extent(mask), "corner") if mask and not row.get("bbox") else (field(row, "bbox", list), layout)
+    )
     if len(bbox) != 4:
         raise BoxsegError(f'"bbox" must be [x, y, width, height], not {len(bbox)} values')
     x, y, w, h = (number(value, '"bbox"') for value in bbox)
     attributes = row.get("attributes")  # CVAT gives a turned box as it was before turning
     angle = number(attributes.get("rotation") or 0, '"rotation"') if isinstance(attributes, dict) else 0
     return Box(
-        turned((x, y, x + w, y + h), angle),
+        turned(corners_of(layout, x, y, w, h), angle),
         label,
         id,
         crowd=is_crowd(row),
         difficult=row.get("difficult") == 1,
         score=None if row.get("score") is None else number(row["score"], '"score"'),
-        bbox=None if angle else [x, y, w, h] if str in map(type, bbox) else bbox,
-        truth=segmentation(row.get("segmentation")),
+        bbox=None if angle or layout != "corner" else [x, y, w, h] if str in map(type, bbox) else bbox,
+        truth=mask,
     )
 
 
-def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
-    if split is not None and split.lower() not in f"{path.parent.name}/{path.stem}".lower():
-        raise no_such_split(path, split, ())
+def read(request: Request) -> Listing:
+    path, problems, layout = request.path, request.problems, request.columns.list_layout()
     document = read_json(path)
     pngs: dict[str, Path] = {}
     stuff: tuple[Id, ...] = ()
@@ -89,7 +111,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
     labels = {str(id): index for index, id in enumerate(classes.ids, 1)}
     if len(labels) < len(classes.ids):
         raise BoxsegError(f"{path}: two categories have the same id")
-    find = ImageFinder.among([images] if images else _usual_places(path), names, path, problems)
+    find = ImageFinder.near(request, _usual_places(path), names)
 
     entries: dict[str, Entry | None] = {}
     for row, name in zip(rows, names, strict=True):
@@ -104,6 +126,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
                 str(path),
                 id=id,
                 stated_shape=shape,
+                split=split_name(row["split"]) if isinstance(row.get("split"), str) else None,
                 object_mask=(png := pngs.get(str(id))),
                 panoptic=bool(png),
             )
@@ -120,7 +143,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
             if category not in labels:
                 raise BoxsegError(f'its "category_id" {category} is not among the categories')
             if entry := entries[image]:
-                box = read_box(row, labels[category], id)
+                box = read_box(row, labels[category], id, layout)
                 entry.boxes.append(replace(box, truth=field(row, "segment", int)) if entry.panoptic else box)
     return Listing(
         find.root, classes, [entry for entry in entries.values() if entry], f'"annotations" of {path}', stuff_ids=stuff

@@ -1,39 +1,64 @@
-"""A label folder as a COCO data set: `annotations.json` and `images/`."""
+"""A label folder as a COCO data set: `annotations.json` and `images/`, and a file for each split in `annotations/`."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from boxseg.core.coco_json import coco_categories, coco_image, write_coco
+from boxseg.core.coco_json import Row, coco_image, write_coco
 from boxseg.core.polygons import to_polygons
 from boxseg.core.processes import map_cores
-from boxseg.core.records import Sample
+from boxseg.core.records import Box, Id, Sample
 from boxseg.core.run_lengths import decode_runs, encode
 from boxseg.datamodules.formats.writing import Export
 
 INDEX = "annotations.json"
 
 
+def _numbers(ids: Sequence[Id | None], least: int) -> dict[Id | None, int]:
+    """The ids as they are if all are whole numbers from `least`, and otherwise their positions from 1.
+
+    pycocotools takes annotation 0 for no match, CVAT takes category 0 for no class, and torchvision refuses text.
+    """
+    if all(isinstance(id, int) and id >= least for id in ids):
+        return {id: id for id in ids if isinstance(id, int)}
+    return {id: position for position, id in enumerate(ids, 1)}
+
+
+def _annotation(export: Export, sample: Sample, box: Box) -> Row:
+    row = {key: value for key, value in box.truth.items() if key not in ("ignore_mask", "whole_mask")}
+    if box.crowd:
+        return row
+    if not export.polygons and row.keys() == box.truth.keys():  # no unsure part
+        runs = decode_runs(row.get("segmentation"), sample.shape)
+        return row | {"area": runs.area, "segmentation": runs.rle}
+    mask = export.folder.mask(sample, box)
+    row["area"] = int(mask.whole.sum())
+    if export.polygons:
+        return row | {"segmentation": [part.ravel().tolist() for part in to_polygons(mask.whole, mask.window)]}
+    return row | {"segmentation": encode(mask.whole, mask.window, sample.shape)}
+
+
 def write(export: Export) -> None:
-    root = export.out / "images"
+    samples, classes = export.samples, export.classes
+    image_ids = _numbers([sample.id for sample in samples], least=0)
+    box_ids = _numbers([box.id for sample in samples for box in sample.boxes], least=1)
+    class_ids = _numbers(classes.ids, least=1)
 
-    def image(sample: Sample) -> dict[str, Any]:
-        return coco_image(sample, sample.name + export.copy_image(sample, root / sample.name).suffix)
+    def convert(sample: Sample) -> tuple[Row, list[Row]]:
+        copy = export.copy_image(sample, export.out / "images" / export.name(sample))
+        image = coco_image(sample, export.name(sample) + copy.suffix) | {"id": image_ids[sample.id]}
+        rows = [
+            _annotation(export, sample, box)
+            | {"id": box_ids[box.id], "image_id": image["id"], "category_id": class_ids[classes.ids[box.label - 1]]}
+            for box in sample.boxes
+        ]
+        return image | {"split": export.split(sample)} if has_splits else image, rows
 
-    def annotations(sample: Sample) -> list[dict[str, Any]]:
-        rows = []
-        for box in sample.boxes:
-            row = {key: value for key, value in box.truth.items() if key not in ("ignore_mask", "whole_mask")}
-            if not box.crowd and not export.polygons and row.keys() == box.truth.keys():  # no unsure part
-                runs = decode_runs(row.get("segmentation"), sample.shape)
-                row |= {"area": runs.area, "segmentation": runs.rle}
-            elif not box.crowd:
-                mask = export.folder.mask(sample, box)
-                row["area"] = int(mask.whole.sum())
-                if export.polygons:
-                    row["segmentation"] = [part.ravel().tolist() for part in to_polygons(mask.whole, mask.window)]
-                else:
-                    row["segmentation"] = encode(mask.whole, mask.window, sample.shape)
-            rows.append(row)
-        return rows
+    def write_file(name: str, converted: list[tuple[Row, list[Row]]]) -> None:
+        categories = [{"id": class_ids[id], "name": name} for id, name in zip(classes.ids, classes.names, strict=True)]
+        annotations = (row for _, rows in converted for row in rows)
+        write_coco(export.out / name, (image for image, _ in converted), annotations, categories)
 
-    rows = (row for rows in map_cores(annotations, export.samples) for row in rows)
-    write_coco(export.out / INDEX, map_cores(image, export.samples), rows, coco_categories(export.folder.classes))
+    has_splits = export.has_splits
+    converted = list(map_cores(convert, samples))
+    for split in {image["split"] for image, _ in converted if has_splits}:
+        write_file(f"annotations/instances_{split}.json", [each for each in converted if each[0]["split"] == split])
+    write_file(INDEX, converted)

@@ -1,13 +1,18 @@
-"""CVAT's own `annotations.xml`, "CVAT for images 1.1"."""
+"""CVAT's own `annotations.xml`, "CVAT for images 1.1" or "CVAT for video 1.1" with its frames."""
 
+import re
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from boxseg.core.errors import BoxsegError
+from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import read_xml
+from boxseg.core.images import list_files
 from boxseg.core.records import Corners
-from boxseg.datamodules.formats.listing import Listing, Problems, number, split_name, stated_shape, turned
-from boxseg.datamodules.formats.named import Record, as_listing
+from boxseg.core.splits import split_name
+from boxseg.datamodules.formats.listing import Listing, Problems, Request, number, stated_shape, turned
+from boxseg.datamodules.formats.named import Record, Shape, as_listing
 
 
 def recognises(path: Path) -> bool:
@@ -15,7 +20,7 @@ def recognises(path: Path) -> bool:
 
 
 def splits(path: Path) -> dict[str, Path]:
-    return {split_name(name): path for image in read_xml(path).iterfind("image") if (name := image.get("subset"))}
+    return {}
 
 
 def _extent(shape: Element) -> Corners | None:
@@ -38,23 +43,67 @@ def _extent(shape: Element) -> Corners | None:
     return turned((x0, y0, x1, y1), number(shape.get("rotation", 0), "rotation"))
 
 
-def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
-    document, records = read_xml(path), []
-    if document.tag != "annotations":
-        raise BoxsegError(f"{path}: not CVAT's annotations.xml; for VOC's XML files, give their folder")
-    if document.find("track") is not None:
-        raise BoxsegError(f'{path}: has tracks; export it as "CVAT for images"')
+def _add(record: Record, label: str, element: Element, place: str, problems: Problems) -> None:
+    if corners := _extent(element):
+        record.boxes.append(Shape(label, corners))
+    elif element.tag != "tag":
+        problems.add("box left out", place, f"a {element.tag} has no area to segment")
+
+
+def _in_subset(name: str, subset: str | None, request: Request) -> Record:
+    """A project's export has a folder of images for each subset."""
+    has_folder = subset and ((request.images or request.path.parent / "images") / subset).is_dir()
+    return Record(f"{subset}/{name}" if has_folder else name, split=subset and split_name(subset))
+
+
+def _images(document: Element, request: Request) -> Iterator[Record]:
     for image in document.iterfind("image"):
-        with problems.at(place := f"{path}, image {image.get('name')}"):
-            shape, subset = stated_shape(image.get("height"), image.get("width")), image.get("subset")
-            record = Record(image.get("name", ""), shape=shape, split=subset and split_name(subset))
-            if subset and ((images or path.parent / "images") / subset).is_dir():
-                record.image = f"{subset}/{record.image}"
+        with request.problems.at(place := f"{request.path}, image {image.get('name')}"):
+            record = _in_subset(image.get("name", ""), image.get("subset"), request)
+            record.shape = stated_shape(image.get("height"), image.get("width"))
             for element in image:
-                if corners := _extent(element):
-                    record.boxes.append((element.get("label", ""), corners))
-                elif element.tag != "tag":
-                    problems.add("box left out", place, f"a {element.tag} has no area to segment")
-            records.append(record)
+                _add(record, element.get("label", ""), element, place, request.problems)
+            yield record
+
+
+def _frames(document: Element, request: Request) -> list[Record]:
+    """A track lists every frame in which its object shows, so the other frames show none."""
+    root = request.images or request.path.parent
+    frames = {
+        (file.parent.name, int(found[1])): file
+        for file in list_files(root)
+        if (found := re.fullmatch(r"frame_(\d+)", file.stem))
+    }
+    if not frames:
+        raise BoxsegError(
+            f"{request.path}: has tracks, but {root} has no frames such as frame_000000.png; "
+            'export it with "Save images", or give --images DIR'
+        )
+    sizes = set()
+    with request.problems.at(request.path):
+        sizes = {
+            stated_shape(s.findtext("height"), s.findtext("width")) for s in document.iterfind("meta//original_size")
+        }
+    shape = sizes.pop() if len(sizes) == 1 else None
+    records = {key: Record(file.relative_to(root).as_posix(), shape=shape) for key, file in frames.items()}
+    folders = {folder for folder, _ in frames}
+    for track in document.iterfind("track"):
+        subset = track.get("subset")
+        folder = subset if subset in folders or len(folders) > 1 else min(folders)
+        for element in (element for element in track if element.get("outside") != "1"):
+            with request.problems.at(place := f"{request.path}, track {track.get('id')}, frame {element.get('frame')}"):
+                if not (record := records.get((str(folder), round(number(element.get("frame"), "frame"))))):
+                    raise ImageError(f"that frame is not in {root}")
+                _add(record, track.get("label", ""), element, place, request.problems)
+    return list(records.values())
+
+
+def read(request: Request) -> Listing:
+    document = read_xml(request.path)
+    if document.tag != "annotations":
+        raise BoxsegError(f"{request.path}: not CVAT's annotations.xml; for VOC's XML files, give their folder")
     declared = dict.fromkeys((name.text or "").strip() for name in document.iterfind("meta/*/labels/label/name"))
-    return as_listing(path, records, list(declared), split, images, problems)
+    if document.find("track") is None:
+        return as_listing(request, list(_images(document, request)), declared=list(declared))
+    images = request.images or request.path.parent
+    return as_listing(replace(request, images=images), _frames(document, request), declared=list(declared))

@@ -6,13 +6,20 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError
 from boxseg.core.files import read_json
+from boxseg.core.masks import box_ious
 from boxseg.core.records import Box, ClassMap, Dataset, Sample
 from boxseg.core.run_lengths import decode_runs
 from boxseg.datamodules.formats import coco
-from boxseg.datamodules.formats.listing import ClassNames, Entry, Problems, check_units, usable_boxes
+from boxseg.datamodules.formats.listing import ClassNames, Entry, Problems
+from boxseg.datamodules.formats.plausibility import check_boxes
+from boxseg.datamodules.formats.samples import usable_boxes
+
+_COMPARED = 200  # boxes of an image, which are enough to tell a numbering
 
 
 def _image_index(samples: tuple[Sample, ...]) -> tuple[dict[str, Sample], dict[str, list[Sample]]]:
@@ -76,8 +83,6 @@ def _rows(path: Path) -> tuple[list[Any], dict[str, str]]:
 def _detection(row: Any, label: int, sample: Sample) -> Box:
     mask = coco.segmentation(row.get("segmentation"))
     extent = decode_runs(mask, sample.shape).extent if mask else None
-    if not row.get("bbox") and extent:
-        row = {**row, "bbox": [extent.x0, extent.y0, *extent.shape[::-1]]}
     box = coco.read_box(row, label, None)
     if box.score is not None and not 0 <= box.score <= 1:
         raise BoxsegError(f'its "score" must be from 0 to 1, not {box.score:g}')
@@ -89,6 +94,11 @@ class DetectionFile:
         self.path, (self.rows, self.names) = path, _rows(path)
 
     @property
+    def bare_ids(self) -> set[str]:
+        """The `category_id`s that the file does not name."""
+        return set() if self.names else {str(row.get("category_id")) for row in self.rows if "category_name" not in row}
+
+    @property
     def classes(self) -> ClassMap | None:
         """Those that the file itself names, if it does."""
         if self.names:
@@ -96,6 +106,18 @@ class DetectionFile:
         if self.rows and all(isinstance(row.get("category_name"), str) for row in self.rows):
             return ClassNames((row["category_name"] for row in self.rows), declared=False).classes
         return None
+
+
+def class_agreement(dataset: Dataset, detected: Dataset) -> tuple[int, int]:
+    """Of the detections that lie on one of the data set's own boxes: the number that have its class, and of all."""
+    agreeing = matched = 0
+    for own, found in zip(dataset.samples, detected.samples, strict=True):
+        if own.objects and found.objects:
+            overlaps = box_ious(found.corners[:_COMPARED], own.corners[:_COMPARED]) > 0.5
+            same = np.equal.outer(*([box.label for box in each.objects[:_COMPARED]] for each in (found, own)))
+            agreeing += int((overlaps & same).any(1).sum())
+            matched += int(overlaps.any(1).sum())
+    return agreeing, matched
 
 
 def with_detections(dataset: Dataset, file: DetectionFile, numbering: ClassMap, min_score: float = 0) -> Dataset:
@@ -143,5 +165,5 @@ def with_detections(dataset: Dataset, file: DetectionFile, numbering: ClassMap, 
         if len(entries[sample.name].boxes) > limits.BOXES_PER_IMAGE:
             raise BoxsegError(f"{path}: has more than the limit of {limits.BOXES_PER_IMAGE:,} boxes for {sample.path}")
         samples.append(replace(sample, boxes=tuple(usable_boxes(entries[sample.name], sample.shape, ids, problems))))
-    check_units(list(entries.values()), samples, problems)
+    check_boxes(list(entries.values()), {sample.path: sample.shape for sample in samples}, problems)
     return replace(dataset, samples=tuple(samples), problems=(*dataset.problems, *problems), searched=str(path))

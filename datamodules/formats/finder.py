@@ -1,6 +1,7 @@
 """Finding the image that an annotation names."""
 
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,9 +9,13 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from boxseg.core.errors import BoxsegError, ImageError
+from boxseg.core.files import is_ours
 from boxseg.core.images import SUFFIXES, list_files
-from boxseg.datamodules.formats.listing import Problems
+from boxseg.datamodules.formats.listing import Problems, Request
 
+UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+"""Label Studio puts it before the name of an uploaded file."""
+IMAGE_FOLDERS = ("images", "JPEGImages", "Images")
 _SPLITS = ("train", "val", "valid", "test")
 _MASKS = ("masks", "labels", "semantic", "SegmentationClass", "SegmentationObject")
 
@@ -47,6 +52,24 @@ class ImageFinder:
         places, example = ", ".join(map(str, roots)), names[0] if names else "any"
         raise BoxsegError(f"{source}: its images, such as {example}, are not in {places}; give --images DIR")
 
+    @classmethod
+    def near(cls, request: Request, places: Sequence[Path], names: Sequence[str]) -> "ImageFinder":
+        """For `--images`, or else the format's usual `places`, or else an image folder beside the annotations' one."""
+        if request.images:
+            return cls.among([request.images], names, request.path, request.problems)
+        outer = (
+            request.path.parents[1] if request.path.is_file() and len(request.path.parents) > 1 else request.path.parent
+        )
+        beside = [
+            folder for folder in map(outer.joinpath, IMAGE_FOLDERS) if folder.is_dir() and not is_ours(folder, outer)
+        ]
+        try:
+            return cls.among(places, names, request.path, request.problems)
+        except BoxsegError:
+            find = cls.among([*places, *beside], names, request.path, request.problems)
+        request.problems.add("note", request.path, f"its images are found in {find.root}")
+        return find
+
     @cached_property
     def files(self) -> list[Path]:
         return [path for path in list_files(self.root) if not str(path).startswith(self._skipped)]
@@ -72,7 +95,10 @@ class ImageFinder:
                 return tuple(folders) == written.parent.parts
             return all(a == b for a, b in zip(folders[::-1], written.parent.parts[::-1], strict=False))
 
-        found = [path for path in self._index.get(_key(written.name), []) if fits(path)]
+        namesakes = self._index.get(_key(written.name)) or self._index.get(
+            _key(UPLOAD_PREFIX.sub("", written.name)), []
+        )
+        found = [path for path in namesakes if fits(path)]
         return [path for path in found if path.suffix.lower() == written.suffix] or found
 
     def __call__(self, name: str) -> Path:

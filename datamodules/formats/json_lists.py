@@ -10,8 +10,8 @@ from boxseg.core.files import is_json_list, read_json
 from boxseg.core.images import list_files
 from boxseg.datamodules.formats.coco import field
 from boxseg.datamodules.formats.label_studio import read_task
-from boxseg.datamodules.formats.listing import Listing, Problems, number
-from boxseg.datamodules.formats.named import Record, as_listing
+from boxseg.datamodules.formats.listing import Listing, Problems, Request, corners_of, number
+from boxseg.datamodules.formats.named import Record, Shape, as_listing, parsing
 
 
 def _of_images(folder: Path) -> list[Path]:
@@ -33,35 +33,33 @@ def _create_ml(row: dict[str, Any]) -> Record:
     record = Record(field(row, "image" if "image" in row else "imagefilename", str))
     for box in field(row, "annotation" if "annotation" in row else "annotations", list):
         x, y, w, h = (number(field(box, "coordinates", dict).get(key), key) for key in ("x", "y", "width", "height"))
-        record.boxes.append((str(field(box, "label", str, int)), (x - w / 2, y - h / 2, x + w / 2, y + h / 2)))
+        record.boxes.append(Shape(str(field(box, "label", str, int)), corners_of("centre", x, y, w, h)))
     return record
 
 
 def _records(file: Path, files: dict[str, list[str]], problems: Problems) -> list[Record]:
     records: dict[object, Record] = {}
     for position, row in enumerate(read_json(file), 1):
-        with problems.at(place := f"{file}, item {position}"):
-            try:
-                if "image_id" in row:
-                    raise BoxsegError("is a detection; give the images as the input, and this file as --detections")
-                is_create_ml = ("annotations" in row or "annotation" in row) and "data" not in row
-                record = _create_ml(row) if is_create_ml else read_task(row, files, place, problems)
-                key = record.image if row.get("annotation_id") else position  # JSON-MIN has a row for each annotator
-            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-                raise BoxsegError(f"is not as Label Studio or CreateML write it: {error!r}") from error
+        with parsing(problems, place := f"{file}, item {position}", "Label Studio or CreateML"):
+            if "image_id" in row:
+                raise BoxsegError("is a detection; give the images as the input, and this file as --detections")
+            is_create_ml = ("annotations" in row or "annotation" in row) and "data" not in row
+            record = _create_ml(row) if is_create_ml else read_task(row, files, place, problems)
+            key = record.image if row.get("annotation_id") else position  # JSON-MIN has a row for each annotator
             if key in records:
                 problems.add("note", place, f"is a further annotation of {record.image}; the last is used")
             records[key] = record
     return list(records.values())
 
 
-def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
+def read(request: Request) -> Listing:
+    path, images, problems = request.path, request.images, request.problems
     root, by_name, by_stem = images or (path if path.is_dir() else path.parent), defaultdict(list), defaultdict(list)
     for image in list_files(root):
         by_name[image.name].append(name := image.relative_to(root).as_posix())
         by_stem[image.stem].append(name)
     if not path.is_dir():
-        return as_listing(path, _records(path, by_name, problems), (), split, images, problems)
+        return as_listing(request, _records(path, by_name, problems))
     records = []
     for file in list_files(path, {".json"}):
         if not is_json_list(file):
@@ -78,4 +76,4 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
             records.append(replace(rows[0], image=found[0]))
     done = {record.image for record in records}
     records += [Record(name, annotated=False) for names in by_name.values() for name in names if name not in done]
-    return as_listing(path, records, (), split, root, problems)
+    return as_listing(replace(request, images=root), records)

@@ -1,6 +1,5 @@
 """A task of Label Studio's JSON or JSON-MIN."""
 
-import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -9,10 +8,10 @@ from boxseg.core.errors import BoxsegError
 from boxseg.core.images import SUFFIXES
 from boxseg.core.records import Corners
 from boxseg.datamodules.formats.coco import field
+from boxseg.datamodules.formats.finder import UPLOAD_PREFIX
 from boxseg.datamodules.formats.listing import Problems, number, stated_shape, turned
-from boxseg.datamodules.formats.named import Record
+from boxseg.datamodules.formats.named import Record, Shape
 
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # it stands before the name of an uploaded file
 _SHAPE = ("x", "y", "width", "height", "rotation", "radiusX", "radiusY", "points", "rle")
 
 
@@ -84,13 +83,13 @@ def read_task(task: dict[str, Any], files: dict[str, list[str]], place: str, pro
         raise BoxsegError(f"names {len(addresses)} images; a task of Label Studio or a row of CreateML must name one")
     folder, _, name = min(addresses).rpartition("/")
     if name not in files and "upload" in folder:
-        name = _UPLOAD_PREFIX.sub("", name)
+        name = UPLOAD_PREFIX.sub("", name)
     only = files[name][0] if len(files.get(name, [])) == 1 and "upload" in folder else None
     regions = _regions(task, place, problems)
     record = Record(only or f"{folder}/{name}".lstrip("/"), relative=True, annotated=regions is not None)
     for region in regions or []:
         if corners := _extent(region):
-            record.boxes.append((_class(region), corners))
+            record.boxes.append(Shape(_class(region), corners))
             record.shape = stated_shape(region.get("original_height"), region.get("original_width"))
         else:
             problems.add("box left out", place, f"a region of {_class(region)} is no rectangle, ellipse or polygon")

@@ -1,22 +1,17 @@
-"""What a format's reader returns, and the checks that turn it into a `Dataset`."""
+"""What a format's reader gets and returns, and the helpers that all readers share."""
 
 import cmath
 import math
-import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from itertools import count
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from boxseg.core import limits
 from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import relative_name
-from boxseg.core.images import read_shapes
-from boxseg.core.processes import map_cores
-from boxseg.core.records import Box, ClassMap, Corners, Id, Problem, Sample, Severity, class_key, fit_box
+from boxseg.core.reading import Columns
+from boxseg.core.records import Box, ClassMap, Corners, Id, Problem, Severity, class_key
 
 
 @dataclass
@@ -38,8 +33,15 @@ class Entry:
     panoptic: bool = False
 
 
+class UndeclaredClassError(ImageError):
+    """A box has a class that the data set does not list. If that is rare, only its image is skipped."""
+
+
 class Problems(list[Problem]):
     """Collects what is wrong, so that one scan reports all of it."""
+
+    undeclared = 0
+    """How many images were skipped for an `UndeclaredClassError`."""
 
     def add(self, severity: Severity, file: object, cause: str) -> None:
         self.append(Problem(severity, str(file), cause))
@@ -50,6 +52,7 @@ class Problems(list[Problem]):
         try:
             yield
         except BoxsegError as error:
+            self.undeclared += isinstance(error, UndeclaredClassError)
             self.append(Problem.of(place, error))
 
 
@@ -63,12 +66,25 @@ class Listing:
     stuff_ids: tuple[Id, ...] = ()
 
 
+@dataclass(frozen=True)
+class Request:
+    """What a reader is asked for."""
+
+    path: Path
+    problems: Problems
+    split: str | None = None
+    """One of the format's own `splits`. A format that has none is asked for all images."""
+    images: Path | None = None
+    columns: Columns = field(default_factory=Columns)
+
+
 class Format(Protocol):
     def recognises(self, path: Path, /) -> bool: ...
 
-    def splits(self, path: Path, /) -> Mapping[str, Path]: ...
+    def splits(self, path: Path, /) -> Mapping[str, Path]:
+        """The splits that can be read on their own, by `split_name`."""
 
-    def read(self, path: Path, split: str | None, images: Path | None, problems: Problems, /) -> Listing: ...
+    def read(self, request: Request, /) -> Listing: ...
 
 
 def number(value: Any, what: str) -> float:
@@ -100,9 +116,19 @@ def turned(corners: Corners, degrees: float, pivot: tuple[float, float] | None =
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def split_name(written: str) -> str:
-    """CVAT's `Train` and `Validation` are the usual `train` and `val`."""
-    return {"validation": "val"}.get(written.lower(), written.lower())
+def corners_of(layout: str, a: float, b: float, c: float, d: float) -> Corners:
+    """Four numbers in one of the `LAYOUTS`."""
+    if layout == "centre":
+        return a - c / 2, b - d / 2, a + c / 2, b + d / 2
+    return (a, b, c, d) if layout == "corners" else (a, b, a + c, b + d)
+
+
+def extent(points: Sequence[float]) -> Corners:
+    """Of x, y, x, y and so on."""
+    if len(points) < 4 or len(points) % 2:
+        raise BoxsegError(f"a shape needs at least two points of x and y, not {len(points)} numbers")
+    xs, ys = points[::2], points[1::2]
+    return min(xs), min(ys), max(xs), max(ys)
 
 
 class ClassNames:
@@ -122,108 +148,9 @@ class ClassNames:
     def __getitem__(self, name: str) -> int:
         if index := self._exact.get(name.strip()) or self._loose.get(class_key(name)):
             return index
-        raise BoxsegError(f"the class {name!r} is not among the declared classes")
+        raise UndeclaredClassError(f"the class {name!r} is not among the declared classes")
 
 
 def no_such_split(source: Path, split: str, available: Iterable[str]) -> BoxsegError:
     names = ", ".join(available)
     return BoxsegError(f"{source}: has no split {split!r}; " + (f"it has {names}" if names else "leave --split out"))
-
-
-def build_samples(listing: Listing, problems: Problems) -> tuple[Sample, ...]:
-    """Measure each image, put its boxes in order, and give ids to what has none."""
-    named: dict[str, Entry] = {}
-    for entry in listing.entries:
-        inside = relative_name(entry.path, listing.image_root)
-        name = entry.path.stem if inside.startswith("../") else inside.removesuffix(entry.path.suffix)
-        if (other := named.setdefault(name, entry)) is not entry:
-            cause = (
-                "is listed twice" if other.path == entry.path else f"would share a mask with {other.path}; rename one"
-            )
-            problems.add("error", entry.path, cause)
-    has_ids = all(entry.id is not None for entry in named.values())
-    box_ids = count(1)
-    samples = []
-    names = list(named) if has_ids else sorted(named)
-    frames = list(map_cores(_frame, [named[name] for name in names]))
-    for position, (name, frame) in enumerate(zip(names, frames, strict=True), 1):
-        entry = named[name]
-        with problems.at(entry.path):
-            if len(os.fsencode(name.rpartition("/")[2])) > limits.NAME_BYTES:
-                raise BoxsegError(f"its name is longer than the limit of {limits.NAME_BYTES} bytes; shorten it")
-            if isinstance(frame, ImageError):
-                raise frame
-            shape, upright = frame
-            if len(entry.boxes) > limits.BOXES_PER_IMAGE:
-                raise BoxsegError(f"has {len(entry.boxes):,} boxes; the limit is {limits.BOXES_PER_IMAGE:,}")
-            boxes = tuple(usable_boxes(entry, shape, box_ids, problems))
-            id = position if entry.id is None else entry.id
-            samples.append(
-                Sample(
-                    name,
-                    entry.path,
-                    id,
-                    shape,
-                    boxes,
-                    upright,
-                    entry.annotated,
-                    entry.class_mask,
-                    entry.object_mask,
-                    entry.split,
-                    entry.panoptic,
-                )
-            )
-        if not entry.annotated:
-            problems.add("note", entry.path, "has no label file, so it is taken to show no object")
-    check_units(listing.entries, samples, problems)
-    return tuple(samples)
-
-
-def check_units(entries: list[Entry], samples: list[Sample], problems: Problems) -> None:
-    """Two mistakes that no single box shows."""
-    shapes = {sample.path: sample.shape for sample in samples}
-    boxes = [
-        (box.corners, entry) for entry in entries if entry.path in shapes and not entry.relative for box in entry.boxes
-    ]
-    if (
-        boxes
-        and all(max(corners) <= 2 < min(shapes[entry.path]) for corners, entry in boxes)
-        and any(value % 1 for corners, _ in boxes for value in corners)
-    ):
-        problems.add("error", boxes[0][1].origin, "all coordinates lie between 0 and 1, but this format takes pixels")
-    image_sized = ((round(y1 - y0), round(x1 - x0)) == shapes[entry.path] for (x0, y0, x1, y1), entry in boxes)
-    if all(image_sized) and any(abs(corners[0]) + abs(corners[1]) > 2 for corners, _ in boxes):
-        problems.add("error", boxes[0][1].origin, "every box has its image's size; are width and height the image's?")
-
-
-def _frame(entry: Entry) -> tuple[tuple[int, int], bool] | ImageError:
-    """The size that the boxes refer to, and whether that is after EXIF rotation."""
-    try:
-        upright, stored = read_shapes(entry.path)
-    except ImageError as error:
-        return ImageError(*error.args)  # without the frames of its traceback
-    stated = entry.stated_shape or upright
-    if stated not in (upright, stored):
-        return ImageError(
-            f"is {upright[1]}×{upright[0]}, but {entry.origin} says {stated[1]}×{stated[0]}, so its boxes may not fit"
-        )
-    return stated, stated == upright
-
-
-def usable_boxes(entry: Entry, shape: tuple[int, int], ids: Iterator[int], problems: Problems) -> Iterator[Box]:
-    height, width = shape
-    sx, sy = (width, height) if entry.relative else (1, 1)
-    for position, box in enumerate(entry.boxes, 1):
-        xa, ya, xb, yb = (round(float(v * s), 6) for v, s in zip(box.corners, (sx, sy, sx, sy), strict=True))
-        (corners, fault), swapped = fit_box((xa, ya, xb, yb), shape), xa > xb or ya > yb
-        if swapped or fault:
-            which = f"box {position} of {entry.path.name} ({xa:g}, {ya:g}, {xb:g}, {yb:g})"
-            if fault:
-                problems.add("box left out", entry.origin, f"{which} {fault}")
-                continue
-            problems.add("note", entry.origin, f"{which} had its corners swapped")
-        truth = box.truth
-        if entry.relative and truth:
-            truth = [[value * (sy if k % 2 else sx) for k, value in enumerate(polygon)] for polygon in truth]
-        id = next(ids) if box.id is None else box.id
-        yield replace(box, corners=corners, id=id, bbox=None if swapped else box.bbox, truth=truth)

@@ -15,7 +15,7 @@ from boxseg.core.files import atomic, cache_folder, digest, write_json
 from boxseg.core.matlab import read_mat
 from boxseg.core.partition import Partition, segment_ids, write_segments
 from boxseg.datamodules.formats import coco
-from boxseg.datamodules.formats.listing import Listing, Problems, no_such_split
+from boxseg.datamodules.formats.listing import Listing, Request
 
 _COCO_NAMES = {
     "television": "tv",
@@ -41,18 +41,19 @@ def splits(path: Path) -> dict[str, Path]:
     return dict.fromkeys(("train", "test"), file) if (file := path.with_name("splits.mat")).is_file() else {}
 
 
-def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
-    if split is not None and split not in splits(path):
-        raise no_such_split(path, split, splits(path) or ["none without the publishers' splits.mat beside it"])
+def read(request: Request) -> Listing:
+    path, split, problems = request.path, request.split, request.problems
     status = path.stat()
     index = cache_folder() / "nyu" / digest(str(path), status.st_size, status.st_mtime_ns) / "panoptic.json"
     if not index.is_file():
         _unpack(path, index)
-    listing = coco.read(index, None, index.parent / "images", problems)
-    if split is None:
-        return listing
-    chosen = set(np.ravel(read_mat(splits(path)[split], f"{split}Ndxs")[0]).tolist())
-    return replace(listing, entries=[entry for entry in listing.entries if entry.id in chosen], selection=split)
+    listing = coco.read(Request(index, problems, images=index.parent / "images"))
+    for name, file in splits(path).items():
+        numbers = set(np.ravel(read_mat(file, f"{name}Ndxs")[0]).tolist())
+        for entry in (entry for entry in listing.entries if entry.id in numbers):
+            entry.split = name
+    entries = [entry for entry in listing.entries if split in (None, entry.split)]
+    return replace(listing, entries=entries, selection=split or listing.selection)
 
 
 def _unpack(path: Path, index: Path) -> None:

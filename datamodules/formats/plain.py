@@ -4,7 +4,7 @@ from pathlib import Path
 
 from boxseg.core.images import SUFFIXES, list_files
 from boxseg.core.records import ClassMap
-from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split
+from boxseg.datamodules.formats.listing import Entry, Listing, Request
 
 
 def recognises(path: Path) -> bool:
@@ -15,9 +15,8 @@ def splits(path: Path) -> dict[str, Path]:
     return {}
 
 
-def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
-    if split is not None:
-        raise no_such_split(path, split, ())
+def read(request: Request) -> Listing:
+    path = request.path
     root, files = (path, list_files(path)) if path.is_dir() else (path.parent, [path])
     searched = f"{root}, as VOC's XML files and as YOLO's text files"
     if named := sorted([*path.glob("*.csv"), *path.glob("*.json"), *path.glob("*/*.json")]):

@@ -1,90 +1,170 @@
-"""Recognising a data set's format and reading it."""
+"""Reading a data set in whichever format it is."""
 
 import os
-import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike, read_bytes
-from boxseg.core.records import Dataset
-from boxseg.datamodules.formats import bsds, bundle, coco, cvat, json_lists, nyu, plain, sbd, table, voc, yolo
-from boxseg.datamodules.formats.listing import Format, Problems, build_samples
+from boxseg.core.files import PathLike, mentions, require_local
+from boxseg.core.reading import Columns, Reading
+from boxseg.core.records import Dataset, Problem, Sample
+from boxseg.core.splits import ROLES, same_split, split_in, split_name
+from boxseg.datamodules.formats.listing import Listing, Problems, Request, no_such_split
+from boxseg.datamodules.formats.recognition import FORMATS, candidates, unwrapped
+from boxseg.datamodules.formats.samples import build_samples
 
-FORMATS: dict[str, Format] = {  # the first that recognises a path reads it
-    "export": bundle,
-    "COCO": coco,
-    "CVAT": cvat,
-    "CSV": table,
-    "NYU Depth v2": nyu,
-    "BSDS500": bsds,
-    "SBD": sbd,
-    "VOC": voc,
-    "YOLO": yolo,
-    "Label Studio or CreateML": json_lists,
-    "images": plain,
-}
+_LABELS = rb'<bndbox|"coordinates"|"shapes"|^\W*\d+( [-\d.e]+){4}'  # unlike a caption or a camera's notes
+_FEW_UNDECLARED = 0.05  # of the images, or up to three of them; with more, the list of classes is wrong
+_SAME_BOX = 1.5  # pixels, by which two formats may differ
 
 
 def absolute(path: PathLike) -> Path:
     """Links stay, because labels lie beside a link and not beside its target."""
-    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100
+    return Path(os.path.abspath(require_local(path).expanduser()))  # noqa: PTH100
 
 
-def _recognise(path: Path) -> str:
-    if not path.exists():
-        raise BoxsegError(f"{path}: no such file or folder")
-    for name, format in FORMATS.items():
-        if format.recognises(path):
-            return name
-    if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz", ".7z"):
-        raise BoxsegError(f"{path}: is an archive; unpack it and give the folder")
-    raise BoxsegError(f"{path}: expected a VOC folder, a COCO .json, a YOLO .yaml or folder, a .csv or images")
+def list_splits(data: PathLike, reading: Reading | None = None) -> list[str]:
+    """Those that can be read on their own. Other formats tell each image's split once all are read."""
+    path = unwrapped(absolute(data))
+    return list(FORMATS[candidates(path, reading.format if reading else None)[0]].reader.splits(path))
 
 
-def _looks_like_labels(path: Path) -> bool:
-    """VOC's, CreateML's or YOLO's, unlike a caption or a camera's notes."""
-    return path.is_file() and bool(re.search(rb'<bndbox|"coordinates"|^\W*\d+( [-\d.e]+){4}', read_bytes(path)))
-
-
-def list_splits(data: PathLike) -> list[str]:
-    path = absolute(data)
-    return list(FORMATS[_recognise(path)].splits(path))
-
-
-def scan(data: PathLike, split: str | None = None, images: PathLike | None = None) -> Dataset:
+def scan(
+    data: PathLike, split: str | None = None, images: PathLike | None = None, reading: Reading | None = None
+) -> Dataset:
     """Read a data set as far as it can be read. What is wrong with it is in `problems`."""
-    path, root = absolute(data), None if images is None else absolute(images)
+    source, root, reading = absolute(data), None if images is None else absolute(images), reading or Reading()
     if root and not root.is_dir():
         raise BoxsegError(f"{root}: --images must be a folder")
-    name, problems = _recognise(path), Problems()
-    if split == "val" and "val" not in (known := FORMATS[name].splits(path)) and "valid" in known:
-        split = "valid"
-    listing = FORMATS[name].read(path, split, root, problems)
-    faulty = {problem.file for problem in problems}
-    for entry in (entry for entry in listing.entries if not entry.annotated):
-        for other in filter(
-            _looks_like_labels, (entry.path.with_suffix(suffix) for suffix in (".xml", ".txt", ".json"))
-        ):
-            if str(other) not in faulty:
-                problems.add(
-                    "error", other, f"may be this image's labels, but the others are {name}; save all in one format"
-                )
+    path = unwrapped(source)
+    first, *others = candidates(path, reading.format)
+    dataset = _read(first, path, split, root, reading)
+    for name in others:
+        other = None
+        with suppress(BoxsegError):  # then it is no reading
+            other = _read(name, path, split, root, reading)
+        if not other or not _is_sound(other):
+            continue
+        if not any(sample.boxes for sample in dataset.samples) and not dataset.problems_of("error"):
+            first, dataset = name, other
+        elif not _agrees(other, dataset):
+            cause = f"has labels in two formats, and they differ; choose --format {first} or --format {name}"
+            dataset = replace(dataset, problems=(Problem("error", str(path), cause), *dataset.problems))
+    return replace(dataset, source=source)
+
+
+def _is_sound(dataset: Dataset) -> bool:
+    """Whether it has boxes, and no fault but that labels in another format lie beside them."""
+    faults = [problem for problem in dataset.problems_of("error") if "--format" not in problem.cause]
+    return any(sample.boxes for sample in dataset.samples) and not faults
+
+
+def _agrees(other: Dataset, dataset: Dataset) -> bool:
+    """Whether `other` only repeats boxes of `dataset`, as a copy in a second format does."""
+    own = {sample.path: sample for sample in dataset.samples}
+
+    def repeats(sample: Sample) -> bool:
+        twin = own.get(sample.path)
+        known = twin.corners if twin else np.zeros((0, 4))
+        return all((abs(known - box).max(1) <= _SAME_BOX).any() for box in sample.corners)
+
+    return all(map(repeats, other.samples))
+
+
+def _read(name: str, path: Path, split: str | None, images: Path | None, reading: Reading) -> Dataset:
+    known, problems = FORMATS[name], Problems()
+    if reading.columns and not known.takes_columns:
+        raise BoxsegError(f"{path}: is in the format {known.title}, which does not use --columns")
+    request = Request(path, problems, images=images, columns=Columns.parse(reading.columns))
+    if own := known.reader.splits(path):
+        listing = known.reader.read(replace(request, split=split and _own_name(split, list(own), path)))
+    else:
+        listing = _chosen(_with_implied_splits(known.reader.read(request), path, split), split, path)
     if len(listing.classes.names) > limits.CLASSES:
         raise BoxsegError(f"{path}: has {len(listing.classes.names):,} classes; the limit is {limits.CLASSES:,}")
-    samples = build_samples(listing, problems)
+    if problems.undeclared > max(3, _FEW_UNDECLARED * (len(listing.entries) + problems.undeclared)):
+        cause = f"{problems.undeclared} images have a class that is not declared; is the list of classes the right one?"
+        problems.add("error", path, cause)
+    if not reading.format:
+        _report_other_labels(listing, known.title, problems)
+    samples = build_samples(listing, reading, problems)
     if not samples and not any(problem.severity == "error" for problem in problems):
-        problems.add("error", path, f"found no usable image in {listing.image_root}; --images DIR names the folder")
+        advice = "" if any(entry.path.exists() for entry in listing.entries) else "; --images DIR names the folder"
+        problems.add("error", path, f"found no usable image in {listing.image_root}{advice}")
     return Dataset(
-        path,
-        name,
-        split,
-        listing.selection,
-        listing.image_root,
-        listing.classes,
-        samples,
-        tuple(problems),
-        listing.searched,
-        all(entry.id is not None for entry in listing.entries),
-        listing.stuff_ids,
+        source=path,
+        format=known.title,
+        split=split,
+        selection=listing.selection,
+        image_root=listing.image_root,
+        classes=listing.classes,
+        samples=samples,
+        problems=tuple(problems),
+        searched=listing.searched,
+        has_ids=all(entry.id is not None for entry in listing.entries),
+        other_ids=listing.stuff_ids,
+        reading=reading,
+        images_given=images is not None,
     )
+
+
+def _own_name(split: str, available: list[str], path: Path) -> str:
+    if (name := split_name(split)) not in available:
+        raise no_such_split(path, split, (each for each in available if "/" not in each and "_" not in each))
+    return name
+
+
+def _file_split(file: Path, asked: str | None) -> str | None:
+    """What an annotation file's name says of its split. A lone `test.csv` may be anything, so that needs a witness."""
+    own, folder = split_in(file.stem), split_name(file.parent.name)
+    if own and (asked or file.stem.startswith("instances_")):
+        return own
+    if own and own != "train" and any(split_in(other.stem) == "train" for other in file.parent.glob(f"*{file.suffix}")):
+        return own
+    if not own and folder in ROLES and (asked or (file.parent.parent / "train" / file.name).exists()):
+        return folder
+    # A subset may have any name, as in `instances_default.json`.
+    return split_name(asked) if asked and not own and asked.lower() in file.stem.lower().split("_") else None
+
+
+def _with_implied_splits(listing: Listing, path: Path, asked: str | None) -> Listing:
+    """Where the format names no split, the images' folders or the file's own name may."""
+    if any(entry.split for entry in listing.entries):
+        return listing
+    top = path if path.is_dir() else path.parent
+    top = top if listing.image_root.is_relative_to(top) else listing.image_root
+
+    def named_by(folder: Path) -> str | None:
+        parts = folder.relative_to(top).parts if folder.is_relative_to(top) else ()
+        return next((name for name in map(split_name, parts) if name in ROLES), None)
+
+    by_folder = {folder: named_by(folder) for folder in {entry.path.parent for entry in listing.entries}}
+    whole = _file_split(path, asked) if path.is_file() else None
+    # Beside other folders, a lone `train` may be the class of that name. No class is called `val`.
+    found = set(by_folder.values())
+    uses_folders = len(found - {None}) > 1 or (not whole and found != {None, "train"})
+    for entry in listing.entries:
+        entry.split = (by_folder[entry.path.parent] if uses_folders else None) or whole
+    return listing
+
+
+def _chosen(listing: Listing, split: str | None, path: Path) -> Listing:
+    if split is None:
+        return listing
+    entries = [entry for entry in listing.entries if same_split(entry.split, split)]
+    if not entries:
+        raise no_such_split(path, split, sorted({entry.split for entry in listing.entries if entry.split}))
+    return replace(listing, entries=entries, selection=split)
+
+
+def _report_other_labels(listing: Listing, title: str, problems: Problems) -> None:
+    known = {problem.file for problem in problems} | {entry.origin for entry in listing.entries}
+    for entry in (entry for entry in listing.entries if not entry.annotated):
+        for other in (entry.path.with_suffix(suffix) for suffix in (".xml", ".txt", ".json")):
+            if str(other) not in known and other.is_file() and mentions(other, _LABELS):
+                cause = f"may be this image's labels, but the others are {title}"
+                problems.add("error", other, f"{cause}; save all in one format, or choose one with --format")

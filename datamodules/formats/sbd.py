@@ -11,8 +11,9 @@ from boxseg.core.errors import BoxsegError
 from boxseg.core.files import read_lines
 from boxseg.core.matlab import read_mat
 from boxseg.core.records import Box
+from boxseg.core.splits import split_name
 from boxseg.datamodules.formats.finder import ImageFinder
-from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split
+from boxseg.datamodules.formats.listing import Entry, Listing, Request
 
 
 def _root(path: Path) -> Path:
@@ -25,7 +26,9 @@ def recognises(path: Path) -> bool:
 
 def splits(path: Path) -> dict[str, Path]:
     """`trainval` is every image."""
-    return {file.stem: file for file in sorted(_root(path).glob("[!.]*.txt"))} | {"trainval": _root(path) / "inst"}
+    return {split_name(file.stem): file for file in sorted(_root(path).glob("[!.]*.txt"))} | {
+        "trainval": _root(path) / "inst"
+    }
 
 
 def read_struct(path: Path) -> tuple[NDArray[Any], list[int]]:
@@ -37,14 +40,14 @@ def read_struct(path: Path) -> tuple[NDArray[Any], list[int]]:
         raise BoxsegError(f"{path}: has no Segmentation") from error
 
 
-def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
+def read(request: Request) -> Listing:
+    path, split, images, problems = request.path, request.split, request.images, request.problems
     from scipy import ndimage
 
     root, available = _root(path), splits(path)
-    if split is not None and split not in available:
-        raise no_such_split(path, split, available)
     source = available[split or "trainval"]
     names = read_lines(source) if source.is_file() else sorted(file.stem for file in source.glob("[!.]*.mat"))
+    split_of = {name: each for each in ("train", "val") if each in available for name in read_lines(available[each])}
     find, entries = ImageFinder(images or root / "img"), []
     for name in names:
         file = root / "inst" / f"{name}.mat"
@@ -62,7 +65,7 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
                 for k, extent in enumerate(extents)
                 if extent
             ]
-            entry = Entry(find(name), str(file), boxes, stated_shape=objects.shape)
+            entry = Entry(find(name), str(file), boxes, stated_shape=objects.shape, split=split_of.get(name))
             entry.class_mask, entry.object_mask = root / "cls" / f"{name}.mat", file
             entries.append(entry)
     selection = source.name if source.is_file() else "all images"

@@ -4,44 +4,24 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 
-from boxseg.core.errors import BoxsegError
+from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import read_text
-from boxseg.core.records import Box, Corners
+from boxseg.core.images import SUFFIXES, read_header
+from boxseg.core.reading import Columns
+from boxseg.core.records import Box, class_key
+from boxseg.core.splits import split_name
 from boxseg.datamodules.formats.finder import ImageFinder
-from boxseg.datamodules.formats.listing import (
-    ClassNames,
-    Entry,
-    Listing,
-    Problems,
-    no_such_split,
-    number,
-    stated_shape,
-)
+from boxseg.datamodules.formats.listing import ClassNames, Entry, Listing, Request, corners_of, number, stated_shape
+from boxseg.datamodules.formats.table_header import Meanings, header_keys, meanings_of
 
-# Headers are compared in lower case, with only their letters and digits.
-_FILE = "filename file filepath imagepath imagefile imagefilename imagename image img path imageid frame"
-_CLASS = "class classname label labelname category categoryname name classid categoryid type"
-_CORNERS = (
-    "xmin ymin xmax ymax",
-    "x0 y0 x1 y1",
-    "x1 y1 x2 y2",
-    "left top right bottom",
-    "xtl ytl xbr ybr",
-    "minx miny maxx maxy",
-)
-_SIZES = ("bboxwidth bboxheight", "boxwidth boxheight", "bboxw bboxh", "boxw boxh", "w h", "width height")
-_ORIGINS = {
-    "corner and size": ("bboxx bboxy", "boxx boxy", "xmin ymin", "left top", "x y"),
-    "centre and size": ("cx cy", "xcenter ycenter", "xcentre ycentre", "centerx centery"),
-}
-_LAYOUTS = [("corners", keys.split()) for keys in _CORNERS] + [
-    (kind, f"{origin} {size}".split()) for size in _SIZES for kind, origins in _ORIGINS.items() for origin in origins
-]
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_RETINANET = ("file", "x0", "y0", "x1", "y1", "class")  # its files have no header
+_CLASS_WORDS = re.compile("class|label|categor|type|species|kind|tag")
+_NOTHING = ("background", "bg", "none", "negative", "no finding", "empty", "nan")  # as the class of a row with no box
 Row = dict[str, str]
 
 
@@ -49,14 +29,17 @@ Row = dict[str, str]
 class _Table:
     rows: dict[int, Row]
     """By line number."""
-    file: str
-    label: str | None
-    layout: str
-    coordinates: list[str]
+    meanings: Meanings
+    guessed: bool = False
+    """Whether it has no header, and is taken for RetinaNet's."""
 
 
 def recognises(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv") and path.is_file()
+
+
+def splits(path: Path) -> dict[str, Path]:
+    return {}
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -68,38 +51,58 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
         raise BoxsegError(f"{path}, line {reader.line_num}: {error}") from error
 
 
-def _keys(cells: list[str]) -> list[str]:
-    return [re.sub(r"\((px|pixels?)\)|[^\w%]|_", "", cell.lower()) for cell in cells]
+def _is_data(cells: list[str], order: tuple[str, ...]) -> bool:
+    """Whether a row has an image, and numbers or nothing for a box, where columns in that `order` would."""
+    row = dict(zip(order, cells, strict=False))
+    numbers = [
+        row.get(field, "x") for field in order if field in ("x0", "y0", "x1", "y1", "x", "y", "cx", "cy", "w", "h")
+    ]
+    return "file" in row and all(re.fullmatch(r"[-+\d.,e]*", cell) for cell in numbers) and any(cells)
 
 
-def _table(path: Path, problems: Problems) -> _Table:
-    text = read_text(path)
+def _table(request: Request) -> _Table:
+    path, columns, text = request.path, request.columns, read_text(request.path)
+    order = columns.order if "file" in columns.order else ()
     for delimiter in ",;\t|":
         rows = _rows(path, text, delimiter)
-        for _, cells in islice(rows, 20):  # titles may stand above the header
-            header = _keys(cells)
-            file, label = (next((key for key in keys.split() if key in header), None) for keys in (_FILE, _CLASS))
-            layouts = [(kind, keys) for kind, keys in _LAYOUTS if set(keys) <= set(header)]
-            if not file or not layouts:
-                continue
-            if twice := [key for key in (file, label, *layouts[0][1]) if key and header.count(key) > 1]:
-                raise BoxsegError(f"{path}: has two columns called {twice[0]}")
-            body = {}
-            for line, values in rows:
-                if any(values[len(header) :]):
-                    cause = f"has more cells than the header; quote values that contain {delimiter!r}"
-                    problems.add("error", f"{path}, line {line}", cause)
-                elif any(values) and not values[0].startswith("# ") and _keys(values) != header:
-                    body[line] = dict(zip(header, values + [""] * len(header), strict=False))
-            return _Table(body, file, label, *layouts[0])
+        for line, cells in islice(rows, 20):  # titles may stand above the header
+            is_retinanet = not columns and len(cells) == 6 and Path(cells[0]).suffix.lower() in SUFFIXES
+            guessed = is_retinanet and _is_data(cells, _RETINANET)
+            if own := _RETINANET if guessed else order:
+                header = [field if field != "_" else f"skipped{k}" for k, field in enumerate(own)]
+                meanings = _meanings(path, header, Columns(named={key: key for key in own if key != "_"}))
+                if not meanings:
+                    raise BoxsegError(f"{path}: --columns must name the file and the four numbers of a box")
+                if not _is_data(cells, own):
+                    continue
+                body = _body(request, chain([(line, cells)], rows), header, delimiter)
+                return _Table(body, meanings, guessed)
+            if meanings := _meanings(path, header := header_keys(cells), columns):
+                if columns.order and len(meanings.coordinates) > 1:
+                    raise BoxsegError(f"{path}: has a header, so --columns takes names, as in x0=left; or all columns")
+                return _Table(_body(request, rows, header, delimiter), meanings)
     raise BoxsegError(
-        f"{path}: found no header that names the image and the box; "
-        "use `filename,class,xmin,ymin,xmax,ymax` or `filename,class,x,y,w,h`"
+        f"{path}: found no header that names the image and the box; use `filename,class,xmin,ymin,xmax,ymax`, "
+        "or say what the columns are, as in --columns file,x,y,w,h,class"
     )
 
 
-def splits(path: Path) -> dict[str, Path]:
-    return {row["split"]: path for row in _table(path, Problems()).rows.values() if row.get("split")}
+def _meanings(path: Path, header: list[str], columns: Columns) -> Meanings | None:
+    try:
+        return meanings_of(header, columns)
+    except BoxsegError as error:
+        raise BoxsegError(f"{path}: {error}") from error
+
+
+def _body(request: Request, rows: Iterator[tuple[int, list[str]]], header: list[str], delimiter: str) -> dict[int, Row]:
+    body = {}
+    for line, values in rows:
+        if any(values[len(header) :]):
+            cause = f"has more cells than the header; quote values that contain {delimiter!r}"
+            request.problems.add("error", f"{request.path}, line {line}", cause)
+        elif any(values) and not values[0].startswith("# ") and header_keys(values) != header:
+            body[line] = dict(zip(header, values + [""] * len(header), strict=False))
+    return body
 
 
 def _coordinate(text: str, column: str, decimal_commas: bool) -> float:
@@ -111,59 +114,131 @@ def _coordinate(text: str, column: str, decimal_commas: bool) -> float:
     return number(text.replace(",", "."), column)
 
 
-def _corners(layout: str, a: float, b: float, c: float, d: float) -> Corners:
-    if layout == "centre and size":
-        return a - c / 2, b - d / 2, a + c / 2, b + d / 2
-    return (a, b, c, d) if layout == "corners" else (a, b, a + c, b + d)
+def _numbers(row: Row, keys: list[str], decimal_commas: bool) -> list[float]:
+    """Those of the row's box; none if it has no box."""
+    if len(keys) > 1:
+        return [_coordinate(row[key], key, decimal_commas) for key in keys] if any(row[key] for key in keys) else []
+    values = [number(word, keys[0]) for word in re.findall(r"[^][(),;\s]+", row[keys[0]])]
+    if len(values) not in (0, 4):
+        raise BoxsegError(f"{keys[0]} must be four numbers, not {row[keys[0]][:40]!r}")
+    return values
 
 
-def _report_no_class(path: Path, table: _Table, problems: Problems) -> None:
-    known = {table.file, *table.coordinates, "split"}
+def _class_column(request: Request, table: _Table) -> str | None:
+    """Where no column has a usual name for the class, it is the one column of words that has a like name."""
+    if key := table.meanings.fields.get("class"):
+        return key
+    known = {*table.meanings.fields.values(), *table.meanings.coordinates}
     words = {key for row in table.rows.values() for key, cell in row.items() if key not in known and cell[:1].isalpha()}
+    words = {key for key in words if not key.startswith("skipped")}
+    if len(likely := sorted(filter(_CLASS_WORDS.search, words))) == 1:
+        request.problems.add("note", request.path, f"its column {likely[0]} is read as the class")
+        return likely[0]
     if words:
-        problems.add("error", path, f"has no class column; if {' or '.join(sorted(words))} is one, call it `class`")
+        cause = (
+            f"has no class column; if {' or '.join(sorted(words))} is one, say so as in --columns class={min(words)}"
+        )
+        request.problems.add(
+            "error", request.path, f"{cause}; if none is, list all columns in --columns, with _ for those"
+        )
     else:
-        problems.add("note", path, "has no class column, so every box is of the class `object`")
+        request.problems.add("note", request.path, "has no class column, so every box is of the class `object`")
+    return None
 
 
-def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
-    table = _table(path, problems)
-    rows = {line: row for line, row in table.rows.items() if split is None or row.get("split") == split}
-    if split is not None and not rows:
-        raise no_such_split(path, split, splits(path))
-    boxed = {line: row for line, row in table.rows.items() if any(row[key] for key in table.coordinates)}
-    names = {line: row[table.label] if table.label else "object" for line, row in boxed.items()}
-    if not table.label:
-        _report_no_class(path, table, problems)
-    lookup = ClassNames(filter(None, names.values()), declared=False)
-    cells = (row[key] for row in boxed.values() for key in table.coordinates)
+def _scores(request: Request, table: _Table) -> dict[int, float]:
+    """By line. Open Images gives a confidence of 1 to all that people drew, which says nothing."""
+    key = table.meanings.fields.get("score")
+    cells = {line: row[key] for line, row in table.rows.items() if key and row[key]}
+    try:
+        scores = {line: number(cell.replace(",", "."), "a score") for line, cell in cells.items()}
+    except BoxsegError:
+        scores = {0: -1}
+    if not all(0 <= score <= 1 for score in scores.values()):
+        request.problems.add("error", request.path, f"its column {key} must hold scores from 0 to 1; or rename it")
+    return scores if set(scores.values()) != {1} else {}
+
+
+def _stated_shape(row: Row, meanings: Meanings, box: Box) -> tuple[int, int] | None:
+    """Bare `width` and `height` are the image's in some files, and the box's in others."""
+    if not meanings.image_size:
+        return None
+    shape = stated_shape(*(row[key] for key in reversed(meanings.image_size)))
+    x0, y0, x1, y1 = box.corners
+    is_the_boxes = shape and max(abs(shape[0] - abs(y1 - y0)), abs(shape[1] - abs(x1 - x0))) <= 1.5
+    return None if is_the_boxes and meanings.image_size[0] == "width" else shape
+
+
+def _check_guess(path: Path, entries: list[Entry]) -> None:
+    """With no header, the numbers are corners only if they can be nothing else."""
+    boxes = [(entry, *box.corners) for entry in entries for box in entry.boxes]
+    are_ordered = all(a < c and b < d for _, a, b, c, d in boxes)
+
+    def fits_as_size(entry: Entry, a: float, b: float, c: float, d: float) -> bool:
+        height, width = read_header(entry.path).upright
+        return a + c <= width + 1 and b + d <= height + 1
+
+    if not are_ordered or (len(boxes) < 20 and all(fits_as_size(*box) for box in boxes)):
+        raise BoxsegError(
+            f"{path}: has no header, and its numbers may be corners or a corner and a size; "
+            "pass --columns file,x0,y0,x1,y1,class or --columns file,x,y,w,h,class"
+        )
+
+
+def read(request: Request) -> Listing:
+    path, problems, table = request.path, request.problems, _table(request)
+    meanings, keys = table.meanings, table.meanings.coordinates
+    label, scores = _class_column(request, table), _scores(request, table)
+    boxed = {line: row for line, row in table.rows.items() if any(row[key].strip("[]() ") for key in keys)}
+    lookup = ClassNames(filter(None, (row[label] if label else "object" for row in boxed.values())), declared=False)
+    cells = (row[key] for row in boxed.values() for key in keys)
     decimal_commas = any(cell.rfind(",") > cell.rfind(".") and not _THOUSANDS.fullmatch(cell) for cell in cells)
     places = [path.parent / "images", path.parent / path.stem, path.parent / "JPEGImages", path.parent]
-    find = ImageFinder.among([images] if images else places, [row[table.file] for row in rows.values()], path, problems)
+    find = ImageFinder.near(request, places, [row[meanings.fields["file"]] for row in table.rows.values()])
 
     entries: dict[Path, Entry] = {}
-    for line, row in rows.items():
+    incomplete = set()
+    for line, row in table.rows.items():
+        fields = {field: row[key] for field, key in meanings.fields.items()}
+        name = row[label] if label else "object" if line in boxed else ""
         with problems.at(f"{path}, line {line}"):
-            if not row[table.file] or not names.get(line, True):
-                raise BoxsegError("the class is empty" if row[table.file] else "the file name is empty")
-            values = [_coordinate(row[key], key, decimal_commas) for key in table.coordinates if line in boxed]
-            image = find(row[table.file])
-            entry = entries.setdefault(image, Entry(image, str(path), split=row.get("split") or None))
-            if table.layout == "corners" and values:
-                # These columns hold the image's size in some files, and the box's in others.
-                shape, (x0, y0, x1, y1) = stated_shape(row.get("height"), row.get("width")), values
-                if shape and max(abs(shape[0] - abs(y1 - y0)), abs(shape[1] - abs(x1 - x0))) > 1.5:
-                    entry.stated_shape = shape
+            if not fields["file"] or (line in boxed and not name):
+                raise BoxsegError("the class is empty" if fields["file"] else "the file name is empty")
+            values, image = _numbers(row, keys, decimal_commas), find(fields["file"])
+            split = split_name(fields.get("split", "")) or None
+            entry = entries.setdefault(image, Entry(image, str(path), split=split))
+            if split and entry.split not in (None, split):
+                raise BoxsegError(f"puts {image.name} in the split {split}, but an earlier row in {entry.split}")
+            entry.split = entry.split or split
             if values:
-                entry.boxes.append(Box(_corners(table.layout, *values), lookup[names[line]]))
-    corners = [value for entry in entries.values() for box in entry.boxes for value in box.corners]
-    if corners and max(corners) <= 2 and any(value % 1 for value in corners):
-        if table.coordinates[0] == "x":
-            raise BoxsegError(
-                f"{path}: x and y are shares of the image, and may be the centre or the corner; "
-                "call the columns cx, cy or xmin, ymin"
-            )
-        problems.add("note", path, "its coordinates lie between 0 and 1, so they are read as shares of the image")
-        for entry in entries.values():
-            entry.relative = True
-    return Listing(find.root, lookup.classes, list(entries.values()), f"the rows of {path}", split or "all images")
+                box = Box(
+                    corners_of(meanings.layout, *values),
+                    lookup[name],
+                    crowd=fields.get("crowd", "").lower() in ("1", "1.0", "true"),
+                    score=scores.get(line),
+                    bbox=values if len(keys) == 1 and meanings.layout == "corner" else None,
+                )
+                entry.boxes.append(box)
+                entry.stated_shape = _stated_shape(row, meanings, box) or entry.stated_shape
+            elif name and class_key(name) not in _NOTHING:
+                incomplete.add(image)
+                raise ImageError(
+                    f"{image.name} has the class {name} but no box; for an image with no object, give no class"
+                )
+    usable = [entry for image, entry in entries.items() if image not in incomplete]
+    if table.guessed:
+        _check_guess(path, usable)
+    return Listing(find.root, lookup.classes, _in_their_units(request, usable, keys), f"the rows of {path}")
+
+
+def _in_their_units(request: Request, entries: list[Entry], keys: list[str]) -> list[Entry]:
+    corners = [value for entry in entries for box in entry.boxes for value in box.corners]
+    if not (corners and max(corners) <= 2 and any(value % 1 for value in corners)):
+        return entries
+    if (keys[0] == "x" or len(keys) == 1) and not request.columns.order:
+        raise BoxsegError(
+            f"{request.path}: x and y are shares of the image, and may be the centre or the corner; "
+            "call the columns cx, cy or xmin, ymin, or pass --columns"
+        )
+    request.problems.add("note", request.path, "its coordinates lie between 0 and 1, so they are shares of the image")
+    return [replace(e, boxes=[replace(box, bbox=None) for box in e.boxes], relative=True) for e in entries]

@@ -1,5 +1,7 @@
 """A label folder as a VOC data set. Its masks have an ignore value, so unsure pixels stay unsure."""
 
+from collections import defaultdict
+from itertools import product
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,6 +12,7 @@ from boxseg.core.masks import PALETTE, write_class_image
 from boxseg.core.processes import map_cores
 from boxseg.core.records import Sample
 from boxseg.core.windows import Window
+from boxseg.datamodules.formats.voc import IGNORED_LINE
 from boxseg.datamodules.formats.writing import Export
 
 INDEX = "labelmap.txt"
@@ -43,7 +46,7 @@ def _annotation(sample: Sample, file_name: str, names: tuple[str, ...]) -> str:
 
 
 def write(export: Export) -> None:
-    out, classes = export.out, export.folder.classes
+    out, classes = export.out, export.classes
     if max([len(classes.names), *(len(sample.objects) for sample in export.samples)]) > _MOST:
         raise BoxsegError(
             f"{export.folder.path}: VOC's masks hold at most {_MOST} classes, and as many objects in an image; "
@@ -51,21 +54,24 @@ def write(export: Export) -> None:
         )
 
     def convert(sample: Sample) -> None:
-        image = export.copy_image(sample, out / "JPEGImages" / sample.name, ("JPEG",))
+        name = export.name(sample)
+        image = export.copy_image(sample, out / "JPEGImages" / name, ("JPEG",))
         if not sample.annotated:
             return
-        write_text(out / "Annotations" / f"{sample.name}.xml", _annotation(sample, image.name, classes.names))
-        semantic = export.folder.semantic(sample)
-        write_class_image(out / "SegmentationClass" / f"{sample.name}.png", semantic)
+        write_text(out / "Annotations" / f"{name}.xml", _annotation(sample, image.name, classes.names))
+        semantic = export.semantic(sample)
+        write_class_image(out / "SegmentationClass" / f"{name}.png", semantic)
         if sample.objects or not semantic.any():
             instances = np.where(semantic == classes.ignore_index, 255, 0).astype(np.uint8)
             for value, (_, mask) in sorted(enumerate(export.objects(sample), 1), key=lambda item: -item[1][0].area):
                 mask.paint(instances, value)
-            write_class_image(out / "SegmentationObject" / f"{sample.name}.png", instances)
+            write_class_image(out / "SegmentationObject" / f"{name}.png", instances)
 
     list(map_cores(convert, export.samples))
-    for split in set(map(export.split, export.samples)):
-        names = "".join(f"{sample.name}\n" for sample in export.samples if export.split(sample) == split)
-        write_text(out / "ImageSets" / "Segmentation" / f"{split}.txt", names)
-    rows = [f"{name}:{r},{g},{b}::\n" for name, (r, g, b) in zip(("background", *classes.names), PALETTE, strict=False)]
-    write_text(out / INDEX, "# label:color_rgb:parts:actions\n" + "".join(rows))
+    lists = defaultdict(list)
+    for sample in (sample for sample in export.samples if sample.annotated):
+        lists[export.split(sample)].append(f"{export.name(sample)}\n")
+    for group, (split, names) in product(("Main", "Segmentation"), lists.items()):
+        write_text(out / "ImageSets" / group / f"{split}.txt", "".join(names))
+    rows = [f"{name}:{r},{g},{b}::" for name, (r, g, b) in zip(("background", *classes.names), PALETTE, strict=False)]
+    write_text(out / INDEX, "\n".join(["# label:color_rgb:parts:actions", *rows, IGNORED_LINE, ""]))

@@ -1,52 +1,122 @@
 """What the writers of all formats share."""
 
+import logging
+import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from PIL import ExifTags, Image
+import numpy as np
+from PIL import Image
 
 from boxseg.core.files import atomic
-from boxseg.core.images import is_deep_colour, open_image, read_image
+from boxseg.core.images import plain_format, read_sample
 from boxseg.core.label_folder import LabelFolder
-from boxseg.core.masks import BoxMask
-from boxseg.core.records import Box, Sample
+from boxseg.core.masks import BoxMask, ClassImage
+from boxseg.core.partition import Partition
+from boxseg.core.records import Box, ClassMap, Sample, unused_id
+from boxseg.core.run_lengths import encode
+from boxseg.core.splits import role, seeded_holdout
+from boxseg.core.windows import Window
+
+_VALIDATION = 0.1  # the share of a split that is made where a format needs one
 
 
 @dataclass(frozen=True)
 class Export:
-    """A label folder on its way to becoming a data set in `out`."""
+    """A label folder on its way to becoming a data set in `out`. A partition's unknown segments are one more class."""
 
     folder: LabelFolder
     out: Path
     polygons: bool
+    seed: int = 0
+
+    @cached_property
+    def classes(self) -> ClassMap:
+        own = self.folder.classes
+        if not self.folder.is_panoptic:
+            return own
+        return ClassMap((*own.names, own.unknown_name), (*own.ids, unused_id(own.ids)))
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        samples = list(self.folder.samples.values())
+        if not self.folder.is_panoptic:
+            return samples
+        first_id = unused_id(box.id for sample in samples for box in sample.boxes if box.id is not None)
+        for position, sample in enumerate(samples):
+            unknown = tuple(self._unknown_segments(sample, first_id))
+            samples[position], first_id = (
+                replace(sample, boxes=sample.boxes + unknown, annotated=True),
+                first_id + len(unknown),
+            )
+        return samples
+
+    def _unknown_segments(self, sample: Sample, first_id: int) -> Iterator[Box]:
+        segments, known = self.folder.partition(sample)
+        ids, numbers = np.unique(segments, return_inverse=True)
+        windows = Partition(numbers.astype(np.int32), ids.astype(np.int64)).windows
+        unknown = [(id, window) for id, window in zip(ids.tolist(), windows, strict=True) if id and id not in known]
+        for number, (id, window) in enumerate(unknown, first_id):
+            yield self._object(sample, number, window, segments[window.slices] == id)
+
+    def _object(self, sample: Sample, id: int, window: Window, mask: np.ndarray) -> Box:
+        row = {
+            "id": id,
+            "image_id": sample.id,
+            "category_id": self.classes.ids[-1],
+            "bbox": [window.x0, window.y0, *window.shape[::-1]],
+            "iscrowd": 0,
+            "segmentation": encode(mask, window, sample.shape),
+        }
+        return Box(window, len(self.classes.names), id, truth=row)
+
+    def semantic(self, sample: Sample) -> ClassImage:
+        semantic = self.folder.semantic(sample)
+        if self.folder.is_panoptic:
+            return np.where(semantic == 0, len(self.classes.names), semantic).astype(semantic.dtype)
+        return semantic
 
     def split(self, sample: Sample) -> str:
-        """`train`, `val` or `test`."""
-        name = str(self.folder.manifest["split"] or sample.split).rpartition("/")[2]
-        return name if name in ("val", "test") else "val" if name == "valid" else "train"
+        """`train`, `val` or `test`. An image of no known split trains."""
+        return role(sample.split) or role(self.folder.manifest["split"]) or "train"
 
     @property
-    def samples(self) -> list[Sample]:
-        return list(self.folder.samples.values())
+    def has_splits(self) -> bool:
+        return bool(role(self.folder.manifest["split"]) or any(role(sample.split) for sample in self.samples))
+
+    def splits_with_validation(self) -> dict[str, str]:
+        """Each image's split by its name. Where there is no `val`, a seeded share of `train` becomes it."""
+        splits = {sample.name: self.split(sample) for sample in self.samples}
+        if "val" in splits.values():
+            return splits
+        training = (sample.name for sample in self.samples if splits[sample.name] == "train" and sample.annotated)
+        if held := seeded_holdout(training, _VALIDATION, self.seed):
+            logging.getLogger("boxseg").info("there is no val split, so %d training images become one", len(held))
+        return splits | dict.fromkeys(held, "val")
+
+    @staticmethod
+    def name(sample: Sample) -> str:
+        """The image's name in the output. Lists and XML are UTF-8, so a Latin-1 file name is spelt anew."""
+        try:
+            sample.name.encode()
+        except UnicodeEncodeError:
+            return os.fsencode(sample.name).decode("latin-1")
+        return sample.name
 
     def objects(self, sample: Sample) -> Iterator[tuple[Box, BoxMask]]:
         return ((box, self.folder.mask(sample, box)) for box in sample.objects)
 
     def copy_image(self, sample: Sample, stem: Path, formats: tuple[str, ...] = ("JPEG", "PNG")) -> Path:
         """A copy that every tool decodes to the pixels that the masks belong to; the same bytes where those do."""
-        with open_image(sample.path) as image:
-            plain = image.mode in ("RGB", "L") and not is_deep_colour(image)
-            unturned = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-            same = plain and unturned and image.format in formats
-            kind = str(image.format) if same else formats[-1]
+        own = plain_format(sample)
+        kind = own if own in formats else formats[-1]
         target = stem.with_name(f"{stem.name}.{'jpg' if kind == 'JPEG' else 'png'}")
         with atomic(target) as temporary:
-            if same:
+            if kind == own:
                 shutil.copyfile(sample.path, temporary)
             else:
-                Image.fromarray(read_image(sample.path, sample.upright)).save(
-                    temporary, kind, quality=95, subsampling=0
-                )
+                Image.fromarray(read_sample(sample)).save(temporary, kind, quality=95, subsampling=0)
         return target

@@ -1,16 +1,17 @@
 """YOLO: one text file for each image, with or without a `data.yaml`."""
 
 import os
-import re
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import is_ours, read_lines, read_text
-from boxseg.core.images import list_files
-from boxseg.core.records import ClassMap
+from boxseg.core.files import is_ours, mentions, read_lines, read_text
+from boxseg.core.images import SUFFIXES, list_files
+from boxseg.core.records import Box, ClassMap
 from boxseg.datamodules.formats.finder import ImageFinder
-from boxseg.datamodules.formats.listing import Entry, Listing, Problems, no_such_split
+from boxseg.datamodules.formats.listing import Entry, Listing, Problems, Request
 from boxseg.datamodules.formats.yolo_layout import (
     IMAGE_FOLDERS,
     NAME_FILES,
@@ -23,7 +24,7 @@ from boxseg.datamodules.formats.yolo_layout import (
     read_layout,
     split_sources,
 )
-from boxseg.datamodules.formats.yolo_rows import POSE, are_keypoints, read_row
+from boxseg.datamodules.formats.yolo_rows import POSE, Rows, are_keypoints, split_rows
 
 
 def recognises(path: Path) -> bool:
@@ -32,9 +33,20 @@ def recognises(path: Path) -> bool:
     if not path.is_dir():
         return False
     marks = [path / "labels", *(path / name for name in NAME_FILES), *(path / s / "labels" for s in SPLITS)]
-    return any(mark.exists() and not is_ours(mark, path) for mark in marks) or any(
-        label_file(image).is_file() for image in list_files(path)
+    return (
+        any(mark.exists() and not is_ours(mark, path) for mark in marks)
+        or any(label_file(image).is_file() for image in list_files(path))
+        or _has_only_rows(path)
     )
+
+
+def _has_only_rows(folder: Path) -> bool:
+    """Whether it is a folder of label files whose images are elsewhere."""
+    return any(map(_is_label_file, list_files(folder, {".txt"})[:20])) and not list_files(folder)
+
+
+def _is_label_file(file: Path) -> bool:
+    return mentions(file, rb"^\W*\d+(\s+[-\d.,e]+){4}")
 
 
 def splits(path: Path) -> dict[str, Path]:
@@ -46,19 +58,21 @@ def _label_files(
 ) -> tuple[Path, dict[Path, Path], dict[Path, str]]:
     """The image root, each image's label file, and each image's split."""
     sources = split_sources(layout)
-    if split is not None and split not in sources:
-        raise no_such_split(layout.file, split, sources)
+    if images and not sources and _has_only_rows(layout.root):
+        return images, _labels_by_name(layout.root, images, problems), {}
     usual = (folder for folder in map(layout.root.joinpath, IMAGE_FOLDERS) if folder.is_dir())
     sources = sources or {"": [next((folder for folder in usual if not is_ours(folder, layout.root)), layout.root)]}
     everything = [source for items in sources.values() for source in items]
-    root = Path(os.path.commonpath([layout.root if item.suffix == ".txt" else item for item in everything]))
+    root = Path(os.path.commonpath([_folder_of(item, layout) for item in everything]))
 
     files: dict[Path, Path] = {}
     split_of = {source: name for name, items in reversed(sources.items()) for source in items}
     splits_of_images: dict[Path, str] = {}
-    find, label_folders = images and ImageFinder(images), []
+    find, label_folders, missing = images and ImageFinder(images), [], []
     for source in dict.fromkeys(everything if split is None else sources[split]):
-        if source.is_file():
+        if source.suffix.lower() in SUFFIXES:
+            listed = [source]
+        elif source.is_file():
             listed = [locate(layout, line, source.parent) for line in read_lines(source)]
         elif images:
             moved = images / source.relative_to(root)
@@ -66,8 +80,7 @@ def _label_files(
         elif source.is_dir():
             listed = list_files(source)
         else:
-            severity = "note" if split is None and any(item.exists() for item in everything) else "error"
-            problems.add(severity, layout.file, f"it names {source}, which does not exist; --images DIR overrides it")  # type: ignore[arg-type]
+            missing.append(source)
             continue
         for image in listed:
             label = label_file(image)
@@ -79,37 +92,63 @@ def _label_files(
                     image = find(image.name)
             files[image] = label
             splits_of_images.setdefault(image, split_of[source])
-        if not source.is_file():
+        if not source.is_file() and source.suffix.lower() not in SUFFIXES:
             label_folders += [label_file(source / "any").parent, source]
+    _report_missing(layout, missing, files if split is None else {}, problems)
     _report_orphans(label_folders, set(files.values()), problems)
     return images or root, files, splits_of_images
 
 
-def read(path: Path, split: str | None, images: Path | None, problems: Problems) -> Listing:
-    layout = read_layout(path)
-    root, files, splits_of_images = _label_files(layout, split, images, problems)
+def _folder_of(source: Path, layout: Layout) -> Path:
+    """The folder that holds the images of a split's folder, list file or single image."""
+    return layout.root if source.suffix == ".txt" else source.parent if source.suffix.lower() in SUFFIXES else source
+
+
+def _labels_by_name(labels: Path, images: Path, problems: Problems) -> dict[Path, Path]:
+    """Each image's label file, from two folders that are laid out alike or hold each name once."""
+    files = {image: labels / image.relative_to(images).with_suffix(".txt") for image in list_files(images)}
+    find = ImageFinder(images)
+    for file in filter(_is_label_file, sorted(set(list_files(labels, {".txt"})) - set(files.values()))):
+        with problems.at(file):
+            files[find(file.stem)] = file
+    return files
+
+
+def _report_missing(layout: Layout, missing: list[Path], found: Collection[Path], problems: Problems) -> None:
+    """Exports name a `test` that they lack. But where labelled images lie unused, a split may have been renamed."""
+    others = (image for image in list_files(layout.root) if image not in found) if missing and found else ()
+    unused = next((image for image in others if label_file(image).is_file()), None)
+    for source in missing:
+        cause = f"it names {source}, which does not exist"
+        if unused:
+            problems.add("error", layout.file, f"{cause}, and no split has {unused.parent}; was it renamed?")
+        else:
+            problems.add("note" if found else "error", layout.file, f"{cause}; --images DIR overrides it")
+
+
+def read(request: Request) -> Listing:
+    split, problems, layout = request.split, request.problems, read_layout(request.path)
+    root, files, splits_of_images = _label_files(layout, split, request.images, problems)
     name_files = sorted(filter(Path.is_file, {label.parent / "classes.txt" for label in files.values()}))
     if not layout.config.get("names") and len({tuple(read_lines(file)) for file in name_files}) > 1:
         raise BoxsegError(f"{', '.join(map(str, name_files[:3]))}: list different classes, so one number means several")
     names = class_names(layout, name_files)
     labels = {id: index for index, id in enumerate(names, 1)}
+    texts = {}
+    for label in filter(Path.is_file, files.values()):
+        with problems.at(label):
+            texts[label] = read_text(label)
+    rows = Rows.of(texts.values(), layout.config, request.columns)
     entries = []
     for image, label in files.items():
-        entry = Entry(
-            image, str(label), relative=True, annotated=label.is_file(), split=splits_of_images[image] or None
-        )
         with problems.at(label):
-            for line, text in enumerate(read_text(label).splitlines() if entry.annotated else (), 1):
-                with problems.at(f"{label}, line {line}"):
-                    if row := text.partition("#")[0].split():
-                        entry.boxes.append(read_row(row, labels, layout.config))
-        entries.append(entry)
+            boxes = list(_boxes(label, texts.get(label, ""), rows, labels, image, problems))
+            entry = Entry(image, str(label), boxes, relative=True, annotated=label.is_file())
+            entries.append(replace(entry, split=splits_of_images.get(image) or None))
     if are_keypoints((box for entry in entries for box in entry.boxes), layout.config):
         problems.add("error", layout.file, POSE)
-    if any(box.score is not None and not box.truth for entry in entries for box in entry.boxes):
-        problems.add(
-            "note", layout.file, "a sixth column is read as a score; a turned box must be given by its corners"
-        )
+    if rows.note:
+        problems.add("note", layout.file, rows.note)
     if not names:
         names = {id: str(id) for id in range(max((b.label for e in entries for b in e.boxes), default=0))}
     searched = ", ".join(sorted({str(label.parent) for label in files.values()})[:3]) or str(root)
@@ -117,8 +156,20 @@ def read(path: Path, split: str | None, images: Path | None, problems: Problems)
     return Listing(root, classes, entries, searched, split or "all images")
 
 
+def _boxes(
+    label: Path, text: str, rows: Rows, labels: dict[int, int], image: Path, problems: Problems
+) -> Iterator[Box]:
+    """A row that cannot be read is an error, but one of an undeclared class only costs its image."""
+    for line, row in split_rows(text):
+        try:
+            yield rows.read(row, labels, image)
+        except ImageError as error:
+            raise type(error)(f"line {line}: {error}, so {image.name} is skipped") from error
+        except BoxsegError as error:
+            problems.add("error", f"{label}, line {line}", str(error))
+
+
 def _report_orphans(folders: list[Path], used: set[Path], problems: Problems) -> None:
     for file in sorted({file for folder in folders for file in list_files(folder, {".txt"})} - used):
-        with file.open("rb") as lines:
-            if re.match(rb"\W*\d+(\s+[-\d.,e]+){4}", lines.readline(4096)):
-                problems.add("image skipped", file, "there is no image for this label file")
+        if _is_label_file(file):
+            problems.add("image skipped", file, "there is no image for this label file")

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from boxseg.core.errors import BoxsegError
-from boxseg.core.files import is_ours, read_text, read_yaml
-from boxseg.datamodules.formats.listing import split_name
+from boxseg.core.files import is_ours, mentions, read_text, read_yaml
+from boxseg.core.splits import ROLES, split_name
 
 _YAML = (".yaml", ".yml")
 SPLITS = ("train", "val", "valid", "test")
 IMAGE_FOLDERS = ("images", "JPEGImages")
+LABEL_FOLDERS = ("labels", "annotations", "Annotations", "Labels")
 NAME_FILES = ("classes.txt", "labels/classes.txt", "obj.names", "images/classes.txt", "train/_darknet.labels")
 
 
@@ -27,18 +28,28 @@ class Layout:
 def config_file(path: Path) -> Path | None:
     if path.is_file():
         return path if path.suffix.lower() in _YAML else None
-    found = sorted(file for suffix in _YAML for file in path.glob(f"[!.]*{suffix}"))
+    found = sorted(file for suffix in _YAML for file in path.glob(f"[!.]*{suffix}") if file.is_file())
     usual = [file for file in found if file.stem in ("data", "dataset")]
-    return (usual or found)[0] if usual or len(found) == 1 else None
+    described = usual or [file for file in found if mentions(file, rb"(?m)^(\xef\xbb\xbf)?\W?(names|train)\W?:")]
+    if len(described) > 1 and len({str(_config(file).get("names")) for file in described}) > 1:
+        raise BoxsegError(
+            f"{path}: {described[0].name} and {described[1].name} name other classes; give one as the data"
+        )
+    return next(iter(described), None)
+
+
+def _config(file: Path) -> dict[str, Any]:
+    config = read_yaml(file)
+    if not isinstance(config, dict) or not any(key in config for key in ("names", *SPLITS)):
+        raise BoxsegError(f"{file}: not a YOLO data file: it has no `names`, `train` or `val`")
+    return config
 
 
 def read_layout(path: Path) -> Layout:
     file = config_file(path)
     if file is None:
         return Layout(path, {}, path)
-    config = read_yaml(file)
-    if not isinstance(config, dict) or not any(key in config for key in ("names", *SPLITS)):
-        raise BoxsegError(f"{file}: not a YOLO data file: it has no `names`, `train` or `val`")
+    config = _config(file)
     # `path` often belongs to another machine, and then the data lies beside the file.
     stated = file.parent / str(config.get("path", "")).replace("\\", "/")
     return Layout(Path(os.path.normpath(stated)) if stated.is_dir() else file.parent, config, file)
@@ -73,27 +84,37 @@ def split_sources(layout: Layout) -> dict[str, list[Path]]:
         for key, value in stated_splits.items()
         if key != "names" and isinstance(value, str) and value.endswith(".txt")
     )
-    for split in dict.fromkeys([*SPLITS, *lists]):  # CVAT's subsets may have any name
+    on_disk = _split_folders(layout.root)
+    for split in dict.fromkeys([*ROLES, *lists]):  # CVAT's subsets may have any name
         stated = stated_splits.get(split)
         if stated and stated not in ("null", "~"):
             items = stated if isinstance(stated, list) else [stated]
             found[split] = [locate(layout, str(item), layout.root) for item in items]
-    for split in () if found else SPLITS:
-        darknet = [layout.root / split] * (layout.root / split / "_darknet.labels").is_file()  # Roboflow's
-        for folder in (*darknet, layout.root / "images" / split, layout.root / split / "images"):
-            if folder.is_dir() and not is_ours(folder, layout.root):
-                found[split] = [folder]
-    return found
+            if split in on_disk and not any(map(Path.exists, found[split])):  # it was renamed or moved
+                found[split] = on_disk[split]
+    return found or on_disk
+
+
+def _split_folders(root: Path) -> dict[str, list[Path]]:
+    """The image folders whose names say their split: `images/val`, `valid/images`, or Darknet's flat `valid`."""
+    found: dict[str, list[Path]] = {}
+    for folder in sorted([*root.glob("*/"), *root.glob("images/*/")]):
+        if (name := split_name(folder.name)) in ROLES and folder.is_dir() and not is_ours(folder, root):
+            is_flat = folder.parent != root or any(folder.glob("*.txt")) or (folder / "_darknet.labels").exists()
+            if (folder / "images").is_dir() or is_flat:
+                found.setdefault(name, []).append(folder / "images" if (folder / "images").is_dir() else folder)
+    return dict(sorted(found.items(), key=lambda pair: ROLES.index(pair[0])))
 
 
 def label_file(image: Path) -> Path:
-    """Beside the image, unless the last `images` in its path has a `labels` twin."""
+    """Beside the image, unless the last `images` in its path has a twin such as `labels`."""
     parts, beside = image.parts, image.with_suffix(".txt")
     at = max((k for k, part in enumerate(parts[:-1]) if part in IMAGE_FOLDERS), default=None)
     if at is None:
         return beside
-    twin = Path(*parts[:at], "labels", *parts[at + 1 :]).with_suffix(".txt")
-    return beside if beside.is_file() and not twin.is_file() else twin
+    usual = Path(*parts[:at], LABEL_FOLDERS[0], *parts[at + 1 :]).with_suffix(".txt")
+    others = (Path(*parts[:at], name, *parts[at + 1 :]).with_suffix(".txt") for name in LABEL_FOLDERS[1:])
+    return next(filter(Path.is_file, chain([usual, beside], others)), usual)
 
 
 def class_names(layout: Layout, beside_labels: list[Path]) -> dict[int, str]:

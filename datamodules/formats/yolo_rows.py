@@ -1,39 +1,138 @@
 """The rows of a YOLO label file: boxes, polygons and turned boxes, told apart from keypoints."""
 
-from collections.abc import Iterable
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
 
 from boxseg.core import limits
 from boxseg.core.errors import BoxsegError
+from boxseg.core.images import read_header
+from boxseg.core.reading import LAYOUTS, Columns
 from boxseg.core.records import Box
-from boxseg.datamodules.formats.listing import number
+from boxseg.datamodules.formats.listing import UndeclaredClassError, corners_of, extent, number, turned
 
 POSE = "looks like pose data (a box, then keypoints); in data.yaml, declare `kpt_shape`, or else `task: segment`"
 _NO_POSE = ("segment", "obb")
+_BOX = ("class", "cx", "cy", "w", "h")
+_OVERSHOOT = 0.1  # by which a box's centre or size may leave 0 to 1
+_TURNED = "may be a turned box; say what its last column is: --columns class,cx,cy,w,h,angle (or degrees, or score)"
 
 
-def read_row(row: list[str], labels: dict[int, int], config: dict[str, Any]) -> Box:
-    """A box row, with or without a score or keypoints, or a polygon row (which a rotated box also is)."""
-    id, *values = (number(text.replace(",", "."), f"column {k}") for k, text in enumerate(row, 1))
-    if not id.is_integer() or not 0 <= id < limits.CLASSES or (labels and id not in labels):
-        raise BoxsegError(f"the class {row[0]} is not among the data set's class numbers")
-    label = labels[int(id)] if labels else int(id) + 1
-    if len(values) < 4:
-        raise BoxsegError(f"has {len(row)} columns; a box is `class x_centre y_centre width height`")
-    if "kpt_shape" in config:
-        values = values[:4]
-    elif config.get("task") not in _NO_POSE and _looks_like_pose(values):
-        raise BoxsegError(POSE)
-    score = values.pop() if len(values) % 2 else None
-    if max(values) > 2:
-        raise BoxsegError(f"has the value {max(values):g}; YOLO's coordinates are shares of the image, 0 to 1")
-    if score is not None and not 0 <= score <= 1:
-        raise BoxsegError(f"ends with {score:g}, which is no score; rotated boxes must be given by their corners")
-    if len(values) == 4:
-        x, y, w, h = values
-        return Box((x - w / 2, y - h / 2, x + w / 2, y + h / 2), label, score=score)
-    xs, ys = values[::2], values[1::2]
-    return Box((min(xs), min(ys), max(xs), max(ys)), label, score=score, truth=[values])
+def split_rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line number and cells."""
+    rows = (line.partition("#")[0].split() for line in text.splitlines())
+    return ((line, row) for line, row in enumerate(rows, 1) if row)
+
+
+def _is_whole(cell: str) -> bool:
+    return cell.removeprefix("-").isdecimal()
+
+
+@dataclass(frozen=True)
+class Rows:
+    """How a data set's rows are read. What a sixth or seventh column is shows only in all of them together."""
+
+    config: dict[str, Any]
+    orders: dict[int, tuple[str, ...] | None] = field(default_factory=dict)
+    """For a number of columns, their fields; None where they may be a turned box or a scored one."""
+    stated: bool = False
+    """Whether the user has given the one order."""
+
+    @classmethod
+    def of(cls, texts: Iterable[str], config: dict[str, Any], columns: Columns) -> Self:
+        if columns:
+            if columns.named or "class" not in columns.order or not _layout(columns.order):
+                raise BoxsegError("for YOLO's rows, --columns lists all in order, as in class,cx,cy,w,h,angle")
+            return cls(config, {len(columns.order): columns.order}, stated=True)
+        orders: dict[int, tuple[str, ...] | None] = {5: _BOX}
+        if "kpt_shape" in config:
+            return cls(config, orders)
+        rows = [row for text in texts for _, row in split_rows(text) if len(row) in (6, 7)]
+        if six := [row for row in rows if len(row) == 6]:
+            orders[6] = _six_columns(six, is_turned=config.get("task") == "obb")
+        seven = [row for row in rows if len(row) == 7]
+        if seven and all(_is_whole(row[6]) and "." in row[5] for row in seven) and config.get("task") != "segment":
+            orders[7] = (*_BOX, "score", "track")  # and otherwise a triangle
+        return cls(config, orders)
+
+    @property
+    def note(self) -> str | None:
+        extra = [",".join(order) for count, order in self.orders.items() if count > 5 and order and not self.stated]
+        return f"rows are read as {' and '.join(extra)}; --columns changes that" if extra else None
+
+    def read(self, row: list[str], labels: dict[int, int], image: Path) -> Box:
+        """A box row, with or without further columns, or a polygon row (which a box of four corners also is)."""
+        values = [number(text.replace(",", "."), f"column {k}") for k, text in enumerate(row, 1)]
+        values = values[:5] if "kpt_shape" in self.config and not self.stated else values
+        if len(values) < 5 or (self.stated and len(values) not in self.orders):
+            expected = ",".join(self.orders[min(self.orders)] or ())
+            raise BoxsegError(f"has {len(row)} columns; a box is {expected}")
+        if len(values) not in self.orders:
+            return self._polygon(row, values, labels)
+        if (order := self.orders[len(values)]) is None:
+            raise BoxsegError(_TURNED)
+        return _box(dict(zip(order, values, strict=True)), labels, image)
+
+    def _polygon(self, row: list[str], values: list[float], labels: dict[int, int]) -> Box:
+        id, *points = values
+        if self.config.get("task") not in _NO_POSE and _looks_like_pose(points):
+            raise BoxsegError(POSE)
+        if _is_whole(row[-1]) and (points[-1] > 1 or len(points) % 2):
+            points.pop()  # a track's id
+        score = _score(points.pop()) if len(points) % 2 else None
+        if max(points) > 2:
+            raise BoxsegError(f"has the value {max(points):g}; YOLO's coordinates are shares of the image, 0 to 1")
+        return Box(extent(points), _label(id, labels), score=score, truth=[points] if len(points) > 4 else None)
+
+
+def _six_columns(rows: list[list[str]], is_turned: bool) -> tuple[str, ...] | None:
+    if is_turned:
+        return (*_BOX, "angle")
+    if all(_is_whole(row[1]) and not _is_whole(row[5]) for row in rows):  # as JDE and FairMOT write tracks
+        return ("class", "track", *_BOX[1:])
+    if all(_is_whole(row[5]) for row in rows):
+        return (*_BOX, "track")
+    try:
+        return (*_BOX, "score") if all(0 < number(row[5].replace(",", "."), "") <= 1 for row in rows) else None
+    except BoxsegError:  # it is named when its row is read
+        return (*_BOX, "score")
+
+
+def _layout(fields: Iterable[str]) -> str | None:
+    return next((name for name, needed in LAYOUTS.items() if set(needed) <= set(fields)), None)
+
+
+def _label(id: float, labels: dict[int, int]) -> int:
+    if not id.is_integer() or not 0 <= id < limits.CLASSES:
+        raise BoxsegError(f"the class {id:g} is no class number")
+    if labels and id not in labels:
+        raise UndeclaredClassError(f"the class {id:g} is not among the data set's class numbers")
+    return labels[int(id)] if labels else int(id) + 1
+
+
+def _score(value: float) -> float:
+    if not 0 <= value <= 1:
+        raise BoxsegError(f"has {value:g} for a score, which must be from 0 to 1")
+    return value
+
+
+def _box(fields: dict[str, float], labels: dict[int, int], image: Path) -> Box:
+    layout = str(_layout(fields))
+    values = [fields[name] for name in LAYOUTS[layout]]
+    angle = fields.get("degrees", math.degrees(fields.get("angle", 0)))
+    most = 2 if angle else 1 + _OVERSHOOT  # a turned box may be longer than the image is wide
+    if stray := [f"{value:g}" for value in values if not -1 - _OVERSHOOT <= value <= most]:
+        raise BoxsegError(f"has {' and '.join(stray)}, far outside 0 to 1; YOLO's coordinates are shares of the image")
+    corners = corners_of(layout, *values)
+    if angle:  # shares of the width and of the height are other lengths
+        height, width = read_header(image).upright
+        x0, y0, x1, y1 = turned(
+            (corners[0] * width, corners[1] * height, corners[2] * width, corners[3] * height), angle
+        )
+        corners = x0 / width, y0 / height, x1 / width, y1 / height
+    return Box(corners, _label(fields["class"], labels), score=_score(fields["score"]) if "score" in fields else None)
 
 
 def _keypoints_fit(values: list[float]) -> bool:

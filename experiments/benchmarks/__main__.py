@@ -12,6 +12,7 @@ BENCHMARKS = (
     "crf",
     "sam",
     "polygons",
+    "consumers",
     "quick",
     "default",
     "rounds",

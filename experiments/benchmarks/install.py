@@ -12,6 +12,7 @@ _USES = {
     "onnx": "-m boxseg export demo-output/run --format onnx --out exported",
     "pydensecrf": "-m boxseg train demo-output/boxes.csv --config demo --rounds 2 --trainer.max_steps 4 "
     "--crf.backend pydensecrf --out crf",
+    "dicom": "-c __import__('pydicom')",
     "nyu": "-c __import__('h5py')",
     "contrib": "-m boxseg label demo-output/boxes.csv --method mcg --leaves slic --out slic",
 }

@@ -5,7 +5,7 @@ from PIL import Image, ImageOps
 
 from boxseg.core import limits
 from boxseg.core.errors import ImageError
-from boxseg.core.images import read_image, read_shapes
+from boxseg.core.images import read_header, read_image
 from fabricate import scene
 
 RGB = scene(0)[0]
@@ -41,7 +41,7 @@ def test_exif_rotation_turns_pixels_and_size_alike(tmp_path, suffix):
     exif = Image.Exif()
     exif[274] = 6
     Image.fromarray(np.rot90(RGB)).save(path := tmp_path / f"a.{suffix}", exif=exif, quality=98)
-    assert read_shapes(path)[0] == RGB.shape[:2]
+    assert read_header(path).upright == RGB.shape[:2]
     assert np.abs(read_image(path) - RGB.astype(int)).mean() < 8
 
 
@@ -52,7 +52,7 @@ def test_truncated_and_oversized_images_are_named(tmp_path, monkeypatch):
         read_image(path)
     monkeypatch.setattr(limits, "PIXELS_PER_IMAGE", 100)
     with pytest.raises(ImageError, match="limit of 100 pixels"):
-        read_shapes(path)
+        read_header(path)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

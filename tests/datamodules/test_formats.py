@@ -132,7 +132,9 @@ def test_csv_dialects(root, text):
         ("file,x,y,w,h\na.jpg,one,2,3,4\n", "x must be a number, not 'one'"),
         ("a.jpg,1,2,3,4\n", "no header"),
         ("file,x (%),y (%),w (%),h (%)\na.jpg,1,2,3,4\n", "no header"),
-        ("file,species,x,y,w,h\na.jpg,cat,1,2,3,4\n", "if species is one"),
+        ("file,source,x,y,w,h\na.jpg,farm,1,2,3,4\n", "if source is one.*--columns class=source"),
+        ("a.jpg,1,2,30,40,cat\n", "corners or a corner and a size"),
+        ("file,class,x,y,w,h,split\na.jpg,cat,1,2,3,4,train\na.jpg,cat,5,6,7,8,Test\n", "an earlier row in train"),
         ("file,x,y,width,height,bw,bh\na.jpg,9,9,96,64,5,5\n", "its image's size"),
     ],
 )

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import boxseg
 import fabricate
 from boxseg import BoxsegError
-from boxseg.datamodules.formats.registry import list_splits, scan
+from boxseg.datamodules.formats.registry import scan
 from boxseg.workflows.data import load_dataset
 from fabricate import NAMES, scene, scenes, voc_object, write
 
@@ -248,8 +248,7 @@ def test_an_export_gives_its_boxes(tmp_path, layout, saved_on):
     assert scan(data).classes.names == NAMES
     assert not [problem for problem in scan(data).problems if problem.severity != "note"]
     if layout in WITH_SPLITS:
-        (validation,) = {"val", "valid"} & set(list_splits(data))
-        assert boxes(data, "train") + boxes(data, validation) == EXPECTED
+        assert boxes(data, "train") + boxes(data, "val") == boxes(data, "Train") + boxes(data, "valid") == EXPECTED
 
 
 XML = '<box xtl="20" ytl="20" xbr="40" ybr="30" rotation="90" '

@@ -1,7 +1,7 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -12,8 +12,9 @@ import fabricate
 from boxseg.core.images import resize_image
 from boxseg.core.recipe import CrfSettings, NetworkSettings, PredictSettings
 from boxseg.core.records import ClassMap
-from boxseg.models.model_file import ModelCard, save_model
+from boxseg.models.model_file import ModelCard, read_model, save_model
 from boxseg.models.segmenter import ARCHITECTURES, Segmenter
+from boxseg.workflows.recipes import load_recipe
 
 WITHOUT_BOXSEG = """
 import sys
@@ -32,7 +33,7 @@ for case in cases:
 """
 
 
-def assert_exports_agree(model, folder):
+def assert_exports_agree(model, folder, least=0.999):
     for format in ("onnx", "pt2"):
         boxseg.export(model, folder, format=format)
     predictor, expected = boxseg.load(model, "cpu"), {}
@@ -47,7 +48,7 @@ def assert_exports_agree(model, folder):
     subprocess.run([sys.executable, "-c", WITHOUT_BOXSEG, folder, *expected], check=True, cwd=folder)
     for case, masks in expected.items():
         for scores in np.load(case).values():
-            assert ((scores > 0 if predictor.task == "instance" else scores.argmax(1)) == masks).mean() >= 0.999
+            assert ((scores > 0 if predictor.task == "instance" else scores.argmax(1)) == masks).mean() >= least
     return expected
 
 
@@ -75,6 +76,27 @@ def test_every_architecture_exports(architecture, small_encoder, tmp_path, reque
     card = ModelCard(task, ClassMap.numbered(fabricate.NAMES), settings, network.body.blueprint, predict, CrfSettings())
     save_model(tmp_path / "model.safetensors", card.describe(), network.state_dict())
     assert_exports_agree(tmp_path / "model.safetensors", tmp_path / "export")
+
+
+def test_the_default_recipes_step_to_the_edges_is_in_the_graph(trained, voc, tmp_path):
+    description, weights = read_model(trained.path, None)
+    description["predict"] = asdict(load_recipe("default", {}).predict)
+    save_model(model := tmp_path / "model.safetensors", description, weights)
+    assert_exports_agree(model, tmp_path / "export", least=0.99)
+    plain, refined = (
+        boxseg.evaluate(boxseg.predict(each, voc, tmp_path / name), voc).miou
+        for each, name in ((trained, "plain"), (model, "refined"))
+    )
+    assert refined > plain
+
+
+def test_export_says_that_the_dense_crf_is_not_in_the_graph(trained, tmp_path, caplog):
+    description, weights = read_model(trained.path, None)
+    description["predict"]["crf"] = True
+    save_model(tmp_path / "model.safetensors", description, weights)
+    boxseg.export(tmp_path / "model.safetensors", tmp_path / "export", format="pt2")
+    assert "dense CRF, which is not in the graph" in caplog.text
+    assert json.loads((tmp_path / "export/config.json").read_text())["predict"]["crf"] is False
 
 
 def test_an_export_of_another_model_is_not_overwritten(trained, instance_run, tmp_path):

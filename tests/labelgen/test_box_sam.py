@@ -110,6 +110,8 @@ def test_the_pixel_under_a_click_is_what_the_click_says():
     clicks = [(300, 100, 0), (100, 30, 1), (550, 300, 1)]  # the last lies beyond the box
     (mask,) = boxseg.segment(coffee(), [CUP], clicks=[clicks])
     assert [mask[y, x] for x, y, _ in clicks] == [False, True, True]
+    refusals = [(x, y, 0) for x in (306.5, 307.5) for y in (27.5, 28.5)]
+    assert not boxseg.segment(coffee(), [[306, 27, 308, 29]], clicks=[refusals]).any()
 
 
 @pytest.mark.parametrize(

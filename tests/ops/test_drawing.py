@@ -45,6 +45,9 @@ def test_specks_and_pinholes_go_and_real_parts_and_holes_stay():
     dirty = clean.copy()
     dirty[90:93, 5:8], dirty[50:52, 50:52], dirty[24, 24] = True, False, True
     assert (tidy(dirty.copy(), NOWHERE) == clean).all()
+    ring = np.ones((380, 380), bool)
+    ring[100:118, 100:118], ring[106:111, 106:111] = False, True
+    assert tidy(ring, NOWHERE).all()
     spared = tidy(dirty.copy(), np.array([[6, 91], [50, 50]]))
     assert (spared[91, 6], spared[50, 50], spared[24, 24]) == (True, False, False)
 

@@ -19,6 +19,7 @@ from boxseg.cli.main import main
 from boxseg.core import limits
 from boxseg.core.files import claim
 from boxseg.core.label_folder import LabelFolder
+from boxseg.core.reading import Reading
 from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.registry import create_generator
 from boxseg.workflows.data import load_dataset
@@ -170,8 +171,9 @@ def test_boxes_survive_labelling_and_conversion(to, tmp_path_factory):
         data = write(
             root / "a.csv", "file,class,x,y,w,h\n" + "".join(f"a.png,c{','.join(map(str, r))}\n" for r in rows)
         )
-        labels = boxseg.label(data, root / "labels", method="box")
-        found, given = (load_dataset(each) for each in (boxseg.convert(labels, root / "out", to=to), data))
+        labels = boxseg.label(data, root / "labels", method="box", format="csv")  # so that boxes may overhang
+        found = load_dataset(boxseg.convert(labels, root / "out", to=to), reading=Reading(format=to))
+        given = load_dataset(data, reading=Reading(format="csv"))
         np.testing.assert_allclose(found.samples[0].corners, given.samples[0].corners, atol=0.01)
         assert [found.classes.titles[box.label] for box in found.samples[0].boxes] == [f"c{row[0]}" for row in rows]
 
@@ -233,11 +235,10 @@ def test_odd_names_and_ids_come_back_and_stay_inside_the_output(tmp_path):
 def test_ranks_compile_at_once_where_the_install_has_no_cache(voc, tmp_path, monkeypatch):
     """numba falls back to a cache of the user's where it cannot write beside the code; this points it there."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    assert boxseg.label(voc, tmp_path / "first", split="val", device="cpu", devices=2).written == 3
+    options = {"method": "grabcut+", "split": "val", "device": "cpu"}
+    assert boxseg.label(voc, tmp_path / "first", devices=2, **options).written == 3
     compiled = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nb?")}
-    assert (
-        fabricate.run("label", voc, "--split", "val", "--out", tmp_path / "second", "--device", "cpu").returncode == 0
-    )
+    assert fabricate.run("label", voc, "--out", tmp_path / "second", *fabricate.as_options(options)).returncode == 0
     assert compiled == {path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/**/*.nb?")} != {}
 
 

@@ -127,9 +127,11 @@ def test_evaluate_scores_filled_boxes_as_worked_out_by_hand(voc, tmp_path):
         boxseg.evaluate(boxseg.label(voc, tmp_path / "val", method="box", split="val"), voc)
 
 
-def test_grabcut_plus_on_real_photos(real_data, tmp_path):
+@pytest.mark.parametrize(("method", "least"), [("grabcut+", 0.75), ("box-sam", 0.87), ("box-sam-fast", 0.81)])
+def test_labels_of_real_photos(real_data, tmp_path, method, least):
     data = real_data / "voc2007"
-    assert boxseg.evaluate(boxseg.label(data, tmp_path, split="val"), data, split="val").label_iou > 0.75
+    labels = boxseg.label(data, tmp_path, method=method, split="val")
+    assert boxseg.evaluate(labels, data, split="val").label_iou > least
 
 
 def test_a_corrected_mask_is_never_lost(tmp_path):
