@@ -12,10 +12,10 @@ from torch import Tensor
 SIZE = 256
 """Pixels along each side of the picture that it works on, unless the scores are finer."""
 _HISTOGRAMS = 4
-_COLOUR_BINS, _PLACE_BINS = 32, 2  # across each channel, and across each side of the image
-_COLOUR_WEIGHT, _NEIGHBOUR_WEIGHT = 5.0, 3.0  # nats
+_COLOUR_BINS, _PLACE_BINS = 24, 2  # across each channel, and across each side of the image
+_COLOUR_WEIGHT, _NEIGHBOUR_WEIGHT = 6.0, 3.0  # nats
 _SIGMA, _RADIUS = 1.5, 4  # pixels, of the Gaussian over the neighbours
-_ITERATIONS = 5
+_ITERATIONS = 10
 _BINS = (_COLOUR_BINS + 1) ** 3 * (_PLACE_BINS + 1) ** 2  # a shift adds one along each axis
 
 
