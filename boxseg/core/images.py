@@ -17,7 +17,7 @@ from boxseg.core.errors import ImageError
 from boxseg.core.files import MARKER
 from boxseg.core.raster_files import DICOM_SUFFIXES, TIFF_SUFFIXES, Header, raster_header, read_raster
 from boxseg.core.records import Pixels, Sample
-from boxseg.core.rendering import Raster, Rendering, render
+from boxseg.core.rendering import Raster, Rendering, is_flat, render
 
 _UNREAD = {".heic": "HEIC", ".heif": "HEIC", ".jxl": "JPEG XL", ".exr": "OpenEXR"} | dict.fromkeys(
     (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"), "a camera's raw format"
@@ -138,10 +138,16 @@ def decode(path: Path, page: int | None = None) -> tuple[Raster, int]:
         return as_raster(values[..., [2, 1, 0, 3][: values.shape[2]]]), orientation
 
 
-def read_image(path: Path, upright: bool = True, rendering: Rendering = _AS_MEASURED) -> Pixels:
+def read_image(
+    path: Path, upright: bool = True, rendering: Rendering = _AS_MEASURED, has_objects: bool = False
+) -> Pixels:
     """Any image as 8-bit RGB; `upright` applies its EXIF rotation."""
     raster, orientation = decode(path, rendering.page)
     try:
+        if is_flat(raster, rendering, has_objects):
+            raise ImageError(
+                f"would be a flat picture at the levels {rendering.levels}; --levels BLACK,WHITE sets others"
+            )
         picture = render(raster, rendering)
     except ImageError as error:
         raise ImageError(f"{path}: {error}") from error
@@ -152,7 +158,7 @@ def read_image(path: Path, upright: bool = True, rendering: Rendering = _AS_MEAS
 
 def read_sample(sample: Sample) -> Pixels:
     """The picture that a sample's boxes and masks belong to."""
-    return read_image(sample.path, sample.upright, sample.rendering)
+    return read_image(sample.path, sample.upright, sample.rendering, has_objects=bool(sample.boxes))
 
 
 def plain_format(sample: Sample) -> str | None:

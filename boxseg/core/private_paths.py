@@ -1,9 +1,12 @@
 """Keeping this machine's folders, which often hold a user's name, out of the files that people share."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 from typing import Any
+
+_FOLDERS = re.compile(r"(?<!\S)(?:[A-Za-z]:[/\\]|/|\\\\)(?:[^/\\:]+[/\\])+")  # those of an absolute path
 
 
 def last_name(path: str) -> str:
@@ -22,8 +25,8 @@ def without_paths(settings: Any) -> Any:
 
 
 def without_folders(text: str, places: Iterable[Path]) -> str:
-    """A message, with the paths in and beside the `places` made relative."""
+    """A message, with the paths in and beside the `places` made relative, and others cut to their last name."""
     folders = {folder for place in (*places, Path.home() / "any") for folder in place.parents if folder.name}
     for folder in sorted(map(str, folders), key=len, reverse=True):
         text = text.replace(folder + os.sep, "").replace(folder, ".")
-    return text
+    return _FOLDERS.sub("", text)

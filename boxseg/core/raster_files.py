@@ -16,6 +16,8 @@ TIFF_SUFFIXES, DICOM_SUFFIXES = {".tif", ".tiff"}, {".dcm", ".dicom"}
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ORIENTATION_TAG, _NO_DATA_TAG = 274, 42113
 _ALPHAS = (1, 2)  # the kinds of extra sample that are transparency
+_CLEAR_CUT = 0.7  # the share of its pixels
+_MOST_BANDS = 16
 _GREY, _RGB, _INVERTED_GREY = 1, 2, 0  # photometric interpretations
 
 
@@ -66,6 +68,16 @@ def _is_tiff(path: Path) -> bool:
         return file.read(4) in _TIFF_MARKS
 
 
+class _BandsLast:
+    """An (H, W, bands) array that tifffile has written as a page for each row. It stands in for one page."""
+
+    photometric, extrasamples, axes = _GREY, (), "YXS"
+
+    def __init__(self, series: Any) -> None:
+        self.imagelength, self.imagewidth, self.samplesperpixel = series.shape
+        self.dtype, self.tags, self.asarray = series.dtype, series.keyframe.tags, series.asarray
+
+
 @contextmanager
 def _tiff_planes(path: Path, page: int | None) -> Iterator[list[Any]]:
     """The one page to read, or a page for each channel of a microscope's file. Empty where Pillow reads it rightly."""
@@ -74,6 +86,13 @@ def _tiff_planes(path: Path, page: int | None) -> Iterator[list[Any]]:
     logging.getLogger("tifffile").setLevel(logging.ERROR)
     with tifffile.TiffFile(path) as file:
         first: Any = file.pages[0]
+        if (
+            file.is_shaped
+            and len(shape := file.series[0].shape) == 3
+            and len(file.pages) == shape[0] > _MOST_BANDS >= shape[2]
+        ):
+            yield [_BandsLast(file.series[0])]
+            return
         pages: list[Any] = [each.aspage() for each in file.pages]
         area = first.imagelength * first.imagewidth
         pages = (
@@ -137,7 +156,7 @@ def read_raster(path: Path, page: int | None) -> Raster:
 
 
 def _inverted(values: Any) -> Any:
-    return ~values if values.dtype == np.uint8 else -values.astype(np.float32)
+    return ~values if values.dtype.kind == "u" else -values.astype(np.float32)
 
 
 def _read_tiff(path: Path, page: int | None) -> Raster:
@@ -150,9 +169,10 @@ def _read_tiff(path: Path, page: int | None) -> Raster:
         )
         values = _inverted(values) if first.photometric == _INVERTED_GREY else values
         no_data = float(first.nodata) if _NO_DATA_TAG in first.tags else None
-        if _has_alpha(first):
-            return Raster(values[..., :-1], alpha=values[..., -1], no_data=no_data)
-        return Raster(values, no_data=no_data)
+        last = values[..., -1]
+        # Programs also call a near-infrared band alpha. Real transparency is nearly all or nothing.
+        is_alpha = _has_alpha(first) and ((last == 0) | (last == last.max())).mean() > _CLEAR_CUT
+        return Raster(values, alpha=last if is_alpha else None, no_data=no_data)
 
 
 def _read_dicom(path: Path, page: int | None) -> Raster:

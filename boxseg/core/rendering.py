@@ -15,10 +15,13 @@ Levels = tuple[float, float]
 
 _WHITES = (255, 1023, 4095, 16383, 65535)  # of 8 to 16 bits
 _LEAST_SPAN = 0.25  # of such a range. Values that use less of it are stretched
-_NO_DATA = (-9999, 1e30)  # a value this low or this high marks a missing one
+_NO_DATA = (-9999, -32768, -99999)  # these mark a missing value
+_HUGE = 1e30  # and so does one past this, either way
+_WIDEST = 8  # times the usual span of an image: the most that one image may claim of the levels
 _OUTLIERS = 0.01  # per cent at each end
 _GAP = 10  # spans of all other values: an extreme that is this far from them is a fill value
 _MOST_PIXELS = 1 << 18  # that are looked at to measure an image
+_FAINTEST = 0.015  # of the span from black to white
 _GROUNDS = (255, 0, 128)  # the greys that may stand behind a transparent image, in order of preference
 _VISIBLE = 40  # levels by which a shape must differ from the ground
 
@@ -89,7 +92,7 @@ class Raster:
     def floats(self, bands: tuple[int, ...] | None) -> NDArray[np.float32]:
         """The `chosen` values, with NaN for those that are missing."""
         chosen = self.chosen(bands)
-        present = (chosen > _NO_DATA[0]) & (chosen < np.float64(_NO_DATA[1]))
+        present = ~np.isin(chosen, _NO_DATA) & (abs(chosen.astype(np.float64)) < _HUGE)
         if self.no_data is not None:
             present &= chosen != self.no_data
         return np.where(present, chosen, np.nan).astype(np.float32)
@@ -100,7 +103,7 @@ def value_range(raster: Raster, bands: tuple[int, ...] | None) -> Levels | None:
     import cv2
 
     values = raster.floats(bands)
-    if raster.alpha is not None and raster.alpha.any():
+    if raster.alpha is not None and raster.alpha.any() and not bands:
         values[raster.alpha == 0] = np.nan
     missing = np.isnan(values)
     if missing.all():
@@ -121,7 +124,10 @@ def value_range(raster: Raster, bands: tuple[int, ...] | None) -> Levels | None:
 
 def choose_levels(ranges: Sequence[Levels], floating: bool) -> Levels:
     """For images of those `value_range`s. A picture that was saved with more bits comes back as it was."""
-    low, high = min((low for low, _ in ranges), default=0.0), max((high for _, high in ranges), default=0.0)
+    spans = sorted(high - low for low, high in ranges if high > low)
+    widest = _WIDEST * spans[(len(spans) - 1) // 2] if spans else 0.0
+    low = min((low for low, _ in ranges), default=0.0)
+    high = max((min(high, low + widest) for low, high in ranges), default=0.0)
     white = next((white for white in (1,) * floating + _WHITES if high <= white), None)
     if white and low >= 0 and (high - low >= _LEAST_SPAN * white or high == low):
         return 0.0, float(white)
@@ -136,7 +142,16 @@ def render(raster: Raster, rendering: Rendering) -> NDArray[np.uint8]:
         scaled = (raster.floats(rendering.bands) - np.float32(black)) * np.float32(255 / (white - black))
         values = np.rint(np.nan_to_num(scaled).clip(0, 255))
     picture = np.ascontiguousarray(np.broadcast_to(values, (*values.shape[:2], 3)), np.uint8)
-    return picture if raster.alpha is None else _on_ground(picture, raster.alpha)
+    return picture if raster.alpha is None or rendering.bands else _on_ground(picture, raster.alpha)
+
+
+def is_flat(raster: Raster, rendering: Rendering, has_objects: bool) -> bool:
+    """Whether the levels hide what a deep image shows. One with no object may be faint, but not out of range."""
+    if raster.values.dtype == np.uint8 or not rendering.levels or not (found := value_range(raster, rendering.bands)):
+        return False
+    (black, white), (low, high) = rendering.levels, found
+    shown = (min(high, white) - max(low, black)) / (white - black)
+    return high > low and (shown < _FAINTEST if has_objects else shown < 0)
 
 
 def _own_levels(raster: Raster, bands: tuple[int, ...] | None) -> Levels:

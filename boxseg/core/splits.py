@@ -15,10 +15,12 @@ _SPELLINGS = {
     "validation": "val",
     "validate": "val",
     "eval": "val",
+    "evaluation": "val",
     "dev": "val",
     "minival": "val",
     "test": "test",
     "testing": "test",
+    "holdout": "test",
 }
 _ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9a-z]{6,}$", re.IGNORECASE)
 
@@ -32,7 +34,8 @@ def split_name(written: str) -> str:
 def split_in(text: str) -> str | None:
     """The usual split that is a word of a file's or a list's name, as in `instances_val2017`; not so `retrieval`."""
     words = re.findall(r"[a-z]+", text.lower().replace("test-dev", "test"))
-    return next((_SPELLINGS[word] for word in reversed(words) if word in _SPELLINGS), None)
+    found = {_SPELLINGS[word] for word in words if word in _SPELLINGS}
+    return "trainval" if found == {"train", "val"} else found.pop() if len(found) == 1 else None
 
 
 def role(split: str | None) -> str | None:
@@ -43,6 +46,13 @@ def role(split: str | None) -> str | None:
 
 def is_held_out(split: str | None) -> bool:
     return role(split) in ("val", "test")
+
+
+def effective_roles(splits: Iterable[str | None]) -> dict[str | None, str]:
+    """The role of each of a data set's splits. Beside a `train`, a split of an unknown name is taken as held out."""
+    roles = {split: role(split) for split in splits}
+    unknown = "test" if "train" in roles.values() else "train"
+    return {split: found or (unknown if split else "train") for split, found in roles.items()}
 
 
 def same_split(first: str | None, second: str | None) -> bool:

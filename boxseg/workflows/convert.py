@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from boxseg.core.errors import BoxsegError
@@ -42,7 +43,8 @@ def convert(
     if not labels.samples:
         raise BoxsegError(f"{labels.path}: has no image" + (f" that {leave_out} does not name" if skipped else ""))
     labels.require_images()
-    require_fresh(labels, Path(images) if images else None)
+    splits = require_fresh(labels, Path(images) if images else None)
+    labels.samples = {name: replace(s, split=splits.get(name, s.split)) for name, s in labels.samples.items()}
     if to != "voc" and not labels.has_instances and not labels.is_panoptic:
         raise BoxsegError(f"{labels.path}: has class maps but no instances, so only --to voc can hold it")
     if to == "yolo" and (crowds := sum(box.crowd for sample in labels.samples.values() for box in sample.boxes)):

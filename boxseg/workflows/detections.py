@@ -71,15 +71,15 @@ def load_boxed(
         dataset.require_boxes()
         dataset = with_classes(dataset.classes)
         chosen = dataset.keeping(lambda box: box.score is None or box.score >= (min_score or 0))
-        return Boxed(chosen, origin={"from": "a part of the input" if known or min_score else OWN_BOXES})
+        return Boxed(chosen, origin={"from": OWN_BOXES} | ({"min_score": str(min_score)} if min_score else {}))
     if detections == NO_BOXES:
         return Boxed(with_classes(own or ClassMap((), ())), origin={"from": NO_BOXES})
     if detections:
         file = DetectionFile(Path(detections))
         numbering = known_classes(category_ids) or own or COCO
+        boxed = with_detections(with_classes(own or file.classes or numbering), file, numbering, min_score or 0)
         if file.bare_ids and not category_ids and not own and not file.bare_ids & _ONLY_COCOS:
             raise BoxsegError(f"{detections}: names no classes, and neither does {dataset.source}; {_NUMBERINGS}")
-        boxed = with_detections(with_classes(own or file.classes or numbering), file, numbering, min_score or 0)
         require_usable(replace(boxed, source=Path(detections), problems=boxed.problems[len(dataset.problems) :]))
         log.info("%s: %d detections", detections, sum(len(sample.boxes) for sample in boxed.samples))
         if file.bare_ids and not category_ids:

@@ -12,7 +12,7 @@ from boxseg.core.processes import map_cores
 from boxseg.core.reading import Reading
 from boxseg.core.recipe import DataSettings
 from boxseg.core.records import ClassMap, Dataset, Problem, Sample
-from boxseg.core.splits import is_held_out, role, seeded_holdout
+from boxseg.core.splits import effective_roles, role, seeded_holdout
 from boxseg.datamodules.formats import sbd
 from boxseg.datamodules.formats.registry import absolute, list_splits
 from boxseg.workflows.data import load_dataset, log, seeded_choice, summarise
@@ -58,7 +58,8 @@ def _part(dataset: Dataset, samples: Sequence[Sample], title: str) -> Dataset:
 
 def _without_held_out(dataset: Dataset) -> Dataset:
     """Validation and test images never train unasked, unless they are all that the user has given."""
-    samples = [sample for sample in dataset.samples if not is_held_out(sample.split)]
+    roles = effective_roles({sample.split for sample in dataset.samples})
+    samples = [sample for sample in dataset.samples if roles[sample.split] == "train"]
     if not samples and len({role(sample.split) for sample in dataset.samples}) > 1:
         raise BoxsegError(f"{dataset.source}: has only validation and test images; --split names those to train on")
     return _part(dataset, samples or dataset.samples, title=f"{dataset.selection}, less val and test")

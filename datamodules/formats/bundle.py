@@ -29,7 +29,7 @@ class Bundle:
         return not file.name.startswith(".") and self.reader.recognises(file) and mentions(file, self.mark)
 
     def _files(self, folder: Path) -> dict[str, Path]:
-        """By split; a lone file that names none has the empty name."""
+        """By split, as written but in lower case; a lone file that names none has the empty name."""
         files: dict[str, Path] = {}
         for place in self.places:
             for file in sorted(file for file in folder.glob(place) if self._is_index(file, folder)):
@@ -43,8 +43,18 @@ class Bundle:
         return (path.is_dir() and bool(self._files(path))) or self.reader.recognises(path)
 
     def splits(self, path: Path) -> Mapping[str, Path]:
+        """Each file by its name as written, and by its usual name too where no other file has that."""
         files = self._files(path) if path.is_dir() else {}
-        return {} if len(files) == 1 and split_name(min(files)) not in ROLES else files
+        if len(files) == 1 and split_name(min(files)) not in ROLES:
+            return {}
+        usual = {}
+        for name in {split_name(written) for written in files}:
+            alike = [written for written in files if split_name(written) == name]
+            alike = [
+                written for written in alike if written.startswith(name)
+            ] or alike  # `val2014` before `minival2014`
+            usual |= {name: files[alike[0]]} if len(alike) == 1 else {}
+        return usual | files
 
     def read(self, request: Request) -> Listing:
         path, split, images = request.path, request.split, request.images
@@ -54,11 +64,11 @@ class Bundle:
             return self.reader.read(replace(request, path=files[""]))
         for folder in sorted(path.iterdir()) if split is None else ():
             name = split_name(folder.name)
-            if name in ROLES and folder.is_dir() and name not in files and not is_ours(folder, path):
+            if name in ROLES and folder.is_dir() and name not in map(split_name, files) and not is_ours(folder, path):
                 request.problems.add("note", folder, "has no annotation file, so its images are not used")
         parts: dict[str, Listing] = {}
         for name, file in files.items():
-            if split in (None, name):
+            if split is None or self.splits(path)[split] == file:
                 own = (images / n for n in (file.parent.name, file.stem.removeprefix("instances_"))) if images else ()
                 moved = next(filter(Path.is_dir, own), images)
                 parts[name] = self.reader.read(replace(request, path=file, split=None, images=moved))
@@ -67,8 +77,8 @@ class Bundle:
 
 def _split_of(file: Path, folder: Path) -> str:
     if file.stem.startswith("instances_"):
-        return split_name(file.stem.removeprefix("instances_"))
-    return (split_in(file.stem) or "") if file.parent == folder else split_name(file.parent.name)
+        return file.stem.removeprefix("instances_").lower()
+    return (split_in(file.stem) or "") if file.parent == folder else file.parent.name.lower()
 
 
 def _joined(parts: dict[str, Listing], searched: str, selection: str) -> Listing:
@@ -78,7 +88,7 @@ def _joined(parts: dict[str, Listing], searched: str, selection: str) -> Listing
         labels = part.classes.indices_in(classes).tolist()
         for entry in part.entries:
             boxes = [replace(box, label=labels[box.label]) for box in entry.boxes]
-            entries.append(replace(entry, boxes=boxes, split=entry.split or name or None))
+            entries.append(replace(entry, boxes=boxes, split=entry.split or split_name(name) or None))
     image_ids, box_ids = [entry.id for entry in entries], [box.id for entry in entries for box in entry.boxes]
     if len(set(image_ids)) < len(image_ids) or len(set(box_ids)) < len(box_ids):  # each split counts from the start
         entries = [replace(entry, id=None, boxes=[replace(box, id=None) for box in entry.boxes]) for entry in entries]

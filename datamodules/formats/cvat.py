@@ -105,5 +105,7 @@ def read(request: Request) -> Listing:
     declared = dict.fromkeys((name.text or "").strip() for name in document.iterfind("meta/*/labels/label/name"))
     if document.find("track") is None:
         return as_listing(request, list(_images(document, request)), declared=list(declared))
+    if document.find("image") is not None:
+        raise BoxsegError(f'{request.path}: has both tracks and images; export it as "CVAT for images"')
     images = request.images or request.path.parent
     return as_listing(replace(request, images=images), _frames(document, request), declared=list(declared))

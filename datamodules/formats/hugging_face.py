@@ -27,8 +27,13 @@ def _shape(row: dict[str, Any], request: Request) -> Shape:
     if len(keys) > 1:
         raise BoxsegError(f"its objects have {' and '.join(keys)}; --columns class=NAME says which is the class")
     values = [number(value, '"bbox"') for value in row["bbox"]]
-    name = str(row[keys[0]]) if keys else "object"
-    return Shape(name, corners_of(layout, *values), bbox=values if layout == "corner" else None)
+    label = row[keys[0]] if keys else "object"
+    return Shape(
+        name=None if row.get("iscrowd") else f"{label:g}" if isinstance(label, float) else str(label),
+        corners=corners_of(layout, *values),
+        score=None if row.get("score") is None else number(row["score"], '"score"'),
+        bbox=values if layout == "corner" else None,
+    )
 
 
 def read(request: Request) -> Listing:

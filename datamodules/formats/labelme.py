@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from boxseg.core.errors import BoxsegError
+from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import mentions, read_json, relative_name
 from boxseg.core.images import SUFFIXES, list_files
-from boxseg.datamodules.formats.finder import ImageFinder
+from boxseg.datamodules.formats.finder import IMAGE_FOLDERS, ImageFinder
 from boxseg.datamodules.formats.listing import Listing, Problems, Request, extent, number, stated_shape
 from boxseg.datamodules.formats.named import Record, Shape, as_listing, parsing
 
@@ -41,6 +41,7 @@ def _shape(row: dict[str, Any], kind: str) -> Shape:
     return Shape(
         None if row["label"] == _IGNORE else str(row["label"]),
         (x0, y0, x1 + last, y1 + last),
+        score=None if row.get("score") is None else number(row["score"], "a score"),
         difficult=row.get("difficult") is True,
         polygons=[points] if kind == "polygon" and len(points) >= 6 else None,
     )
@@ -53,6 +54,8 @@ def _shapes(rows: list[Any], file: Path, problems: Problems) -> list[Shape]:
         if (kind := row.get("shape_type") or "polygon") not in _AREAS:
             problems.add("box left out", file, f"a {kind} has no area to segment")
             continue
+        if row["label"] == "_background_":
+            continue
         shape, group = _shape(row, kind), row.get("group_id")
         key = (shape.name, group) if shape.polygons and group is not None else position
         if other := shapes.get(key):
@@ -62,17 +65,27 @@ def _shapes(rows: list[Any], file: Path, problems: Problems) -> list[Shape]:
     return list(shapes.values())
 
 
-def _image(file: Path, written: str, find: ImageFinder) -> Path:
-    """A file is often renamed with its image, and then `imagePath` is stale. So its own name comes first."""
+def _image(file: Path, written: str, find: ImageFinder, anywhere: bool) -> Path:
+    """A file is often renamed with its image, and then `imagePath` is stale. So its own name comes first.
+
+    Unless it may be `anywhere`, the image lies with the file or in an image folder beside its folder.
+    """
     stated = Path(os.path.normpath(file.parent / written.replace("\\", "/")))
     suffix = stated.suffix if stated.suffix.lower() in SUFFIXES else ""
     is_there = bool(suffix) and os.path.isfile(stated)  # noqa: PTH113 - Path raises on overlong names
     if is_there and stated.stem == file.stem:
         return stated
-    for name in (relative_name(file.with_suffix(suffix), find.root), file.stem + suffix):
+    near = [
+        relative_name(folder / file.stem, find.root)
+        for folder in (file.parent, *map(file.parents[1].joinpath, IMAGE_FOLDERS))
+    ]
+    for name in (*near, *[file.stem] * anywhere):
         with suppress(BoxsegError):
-            return find(name)
-    return stated if is_there else find(stated.name if suffix else file.stem)
+            if (image := find(name + suffix)).is_relative_to(file.parents[1]) or anywhere:
+                return image
+    if is_there or (anywhere and suffix):
+        return stated if is_there else find(stated.name)
+    raise ImageError("there is no image for this label file")
 
 
 def read(request: Request) -> Listing:
@@ -80,13 +93,16 @@ def read(request: Request) -> Listing:
     find = ImageFinder(request.images or (path if path.is_dir() else path.parent))
     found: dict[Path, tuple[Path, Record]] = {}
     stems = {image.stem for image in find.files} if path.is_dir() else {path.stem}
-    for file in list_files(path, {".json"}) if path.is_dir() else [path]:
+    files = list_files(path, {".json"}) if path.is_dir() else [path]
+    folders = {file.parent for file in files}, {image.parent for image in find.files} if path.is_dir() else set()
+    anywhere = bool(request.images) or (len(folders[0]) == 1 and not folders[0] & folders[1] and len(folders[1]) <= 1)
+    for file in files:
         if file.stem in stems or _is_labelme(file):
             with parsing(problems, file, "LabelMe"):
                 document = read_json(file)
                 shape = stated_shape(document.get("imageHeight"), document.get("imageWidth"))
                 record = Record("", _shapes(document["shapes"], file, problems), shape, origin=file)
-                found[file] = _image(file, document.get("imagePath") or "", find), record
+                found[file] = _image(file, document.get("imagePath") or "", find, anywhere), record
     labelled = {image for image, _ in found.values()}
     others = [image for image in find.files if path.is_dir() and image not in labelled]
     root = Path(os.path.commonpath([image.parent for image in (*labelled, *others)] or [find.root]))

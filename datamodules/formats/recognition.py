@@ -91,7 +91,7 @@ def unwrapped(path: Path) -> Path:
         return path
     if len(tops) == 1 and all(image.is_relative_to(tops[0]) for image in list_files(path)):
         return tops[0]
-    if described := [folder for folder in tops if config_file(folder)]:
+    if described := [folder for folder in tops if config_file(folder) or (folder / "labels").is_dir()]:
         raise BoxsegError(f"{path}: holds the data set {described[0]} and other images; give the data set's own folder")
     return path
 

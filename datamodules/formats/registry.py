@@ -12,7 +12,8 @@ from boxseg.core.errors import BoxsegError
 from boxseg.core.files import PathLike, mentions, require_local
 from boxseg.core.reading import Columns, Reading
 from boxseg.core.records import Dataset, Problem, Sample
-from boxseg.core.splits import ROLES, same_split, split_in, split_name
+from boxseg.core.splits import same_split, split_name
+from boxseg.datamodules.formats.implied_splits import with_implied_splits
 from boxseg.datamodules.formats.listing import Listing, Problems, Request, no_such_split
 from boxseg.datamodules.formats.recognition import FORMATS, candidates, unwrapped
 from boxseg.datamodules.formats.samples import build_samples
@@ -67,10 +68,18 @@ def _agrees(other: Dataset, dataset: Dataset) -> bool:
     """Whether `other` only repeats boxes of `dataset`, as a copy in a second format does."""
     own = {sample.path: sample for sample in dataset.samples}
 
+    table = other.classes.indices_in(dataset.classes)
+    is_named = not all(name.isdecimal() for name in other.classes.names)
+
     def repeats(sample: Sample) -> bool:
-        twin = own.get(sample.path)
-        known = twin.corners if twin else np.zeros((0, 4))
-        return all((abs(known - box).max(1) <= _SAME_BOX).any() for box in sample.corners)
+        twin = own.get(sample.path, replace(sample, boxes=()))
+        labels = np.array([box.label for box in twin.objects])
+        return all(
+            (
+                (abs(twin.corners - box.corners).max(1) <= _SAME_BOX) & ((labels == table[box.label]) | (not is_named))
+            ).any()
+            for box in sample.objects
+        )
 
     return all(map(repeats, other.samples))
 
@@ -83,7 +92,7 @@ def _read(name: str, path: Path, split: str | None, images: Path | None, reading
     if own := known.reader.splits(path):
         listing = known.reader.read(replace(request, split=split and _own_name(split, list(own), path)))
     else:
-        listing = _chosen(_with_implied_splits(known.reader.read(request), path, split), split, path)
+        listing = _chosen(with_implied_splits(known.reader.read(request), path, split), split, path)
     if len(listing.classes.names) > limits.CLASSES:
         raise BoxsegError(f"{path}: has {len(listing.classes.names):,} classes; the limit is {limits.CLASSES:,}")
     if problems.undeclared > max(3, _FEW_UNDECLARED * (len(listing.entries) + problems.undeclared)):
@@ -113,43 +122,9 @@ def _read(name: str, path: Path, split: str | None, images: Path | None, reading
 
 
 def _own_name(split: str, available: list[str], path: Path) -> str:
-    if (name := split_name(split)) not in available:
+    if (name := split.lower() if split.lower() in available else split_name(split)) not in available:
         raise no_such_split(path, split, (each for each in available if "/" not in each and "_" not in each))
     return name
-
-
-def _file_split(file: Path, asked: str | None) -> str | None:
-    """What an annotation file's name says of its split. A lone `test.csv` may be anything, so that needs a witness."""
-    own, folder = split_in(file.stem), split_name(file.parent.name)
-    if own and (asked or file.stem.startswith("instances_")):
-        return own
-    if own and own != "train" and any(split_in(other.stem) == "train" for other in file.parent.glob(f"*{file.suffix}")):
-        return own
-    if not own and folder in ROLES and (asked or (file.parent.parent / "train" / file.name).exists()):
-        return folder
-    # A subset may have any name, as in `instances_default.json`.
-    return split_name(asked) if asked and not own and asked.lower() in file.stem.lower().split("_") else None
-
-
-def _with_implied_splits(listing: Listing, path: Path, asked: str | None) -> Listing:
-    """Where the format names no split, the images' folders or the file's own name may."""
-    if any(entry.split for entry in listing.entries):
-        return listing
-    top = path if path.is_dir() else path.parent
-    top = top if listing.image_root.is_relative_to(top) else listing.image_root
-
-    def named_by(folder: Path) -> str | None:
-        parts = folder.relative_to(top).parts if folder.is_relative_to(top) else ()
-        return next((name for name in map(split_name, parts) if name in ROLES), None)
-
-    by_folder = {folder: named_by(folder) for folder in {entry.path.parent for entry in listing.entries}}
-    whole = _file_split(path, asked) if path.is_file() else None
-    # Beside other folders, a lone `train` may be the class of that name. No class is called `val`.
-    found = set(by_folder.values())
-    uses_folders = len(found - {None}) > 1 or (not whole and found != {None, "train"})
-    for entry in listing.entries:
-        entry.split = (by_folder[entry.path.parent] if uses_folders else None) or whole
-    return listing
 
 
 def _chosen(listing: Listing, split: str | None, path: Path) -> Listing:

@@ -11,7 +11,7 @@ from boxseg.core.files import relative_name
 from boxseg.core.images import decode, read_header
 from boxseg.core.processes import map_cores
 from boxseg.core.raster_files import Header
-from boxseg.core.reading import Reading
+from boxseg.core.reading import Columns, Reading
 from boxseg.core.records import Box, Sample, fit_box
 from boxseg.core.rendering import Levels, Rendering, choose_levels, value_range
 from boxseg.core.threads import map_threads
@@ -19,7 +19,6 @@ from boxseg.datamodules.formats.listing import Entry, Listing, Problems
 from boxseg.datamodules.formats.plausibility import check_boxes
 
 _MEASURED = 24  # images, spread over the data set, that choose its levels
-_FLAT = 0.005  # of the span from black to white; values that cover less make a flat picture
 _SLACK = 2.0  # pixels by which a box may overhang its image
 
 
@@ -62,7 +61,9 @@ def build_samples(listing: Listing, reading: Reading, problems: Problems) -> tup
         if not entry.annotated:
             problems.add("note", entry.path, "has no label file, so it is taken to show no object")
     shapes = {sample.path: sample.shape for sample in samples}
-    check_boxes(listing.entries, shapes, problems, confirmed=bool(reading.format or reading.columns))
+    check_boxes(
+        listing.entries, shapes, problems, confirmed=bool(reading.format or Columns.parse(reading.columns).order)
+    )
     return tuple(samples)
 
 
@@ -118,11 +119,10 @@ def _with_levels(
     if not rendering.bands and (wide := next(((e, h) for e, h in images if h.bands not in (1, 3)), None)):
         shown = "the first three are" if wide[1].bands > 3 else "the first is"
         problems.add("note", wide[0].path, f"has {wide[1].bands} bands, and {shown} used; --bands chooses others")
-    by_depth = {depth: [entry for entry, header in images if header.depth == depth] for depth in ("integer", "float")}
-    deep = [entry for entries in by_depth.values() for entry in entries]
+    deep = [entry for entry, header in images if header.depth]
     if reading.rendering.levels and images and not deep:
         problems.add("error", images[0][0].path, "--levels is for images of more than 8 bits, and there is none")
-    if reading.rendering.levels or not deep:
+    if rendering.levels or not deep:
         return rendering
 
     def measure(entry: Entry) -> Levels | None:
@@ -131,17 +131,8 @@ def _with_levels(
         except ImageError:  # it is named when it is read
             return None
 
-    ranges = {
-        depth: list(filter(None, map_threads(measure, entries[:: 1 + len(entries) // _MEASURED])))
-        for depth, entries in by_depth.items()
-    }
-    black, white = rendering.levels or choose_levels([*ranges["integer"], *ranges["float"]], bool(ranges["float"]))
-    for depth, found in ranges.items():
-        low, high = min((low for low, _ in found), default=0), max((high for _, high in found), default=0)
-        if high > low and min(high, white) - max(low, black) < _FLAT * (white - black):
-            cause = f"its values, {low:g} to {high:g}, would be a flat picture at the levels {black:g} to {white:g}"
-            whose = "of the labels or the model" if rendering.levels else "that the other images need"
-            problems.add("error", by_depth[depth][0].path, f"{cause} {whose}; --levels BLACK,WHITE sets others")
+    ranges = list(filter(None, map_threads(measure, deep[:: 1 + len(deep) // _MEASURED])))
+    black, white = choose_levels(ranges, floating=any(header.depth == "float" for _, header in images))
     problems.add(
         "note", deep[0].path.parent, f"{black:g} is shown as black and {white:g} as white; --levels sets others"
     )

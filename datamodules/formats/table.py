@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,17 +12,37 @@ from pathlib import Path
 from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.files import read_text
 from boxseg.core.images import SUFFIXES, read_header
-from boxseg.core.reading import Columns
+from boxseg.core.reading import LAYOUTS, Columns
 from boxseg.core.records import Box, class_key
-from boxseg.core.splits import split_name
+from boxseg.core.splits import role, split_name
 from boxseg.datamodules.formats.finder import ImageFinder
-from boxseg.datamodules.formats.listing import ClassNames, Entry, Listing, Request, corners_of, number, stated_shape
+from boxseg.datamodules.formats.listing import (
+    ClassNames,
+    Entry,
+    Listing,
+    Request,
+    corners_of,
+    number,
+    stated_shape,
+    turned,
+)
 from boxseg.datamodules.formats.table_header import Meanings, header_keys, meanings_of
 
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _RETINANET = ("file", "x0", "y0", "x1", "y1", "class")  # its files have no header
+_NUMERIC = {"bbox", *chain.from_iterable(LAYOUTS.values())}
+_ANGLES = ("angle", "rotation", "theta")  # in which unit, their names do not say
 _CLASS_WORDS = re.compile("class|label|categor|type|species|kind|tag")
-_NOTHING = ("background", "bg", "none", "negative", "no finding", "empty", "nan")  # as the class of a row with no box
+_NOTHING = (
+    "background",
+    "bg",
+    "none",
+    "negative",
+    "no finding",
+    "normal",
+    "empty",
+    "nan",
+)  # as the class of a row with no box
 Row = dict[str, str]
 
 
@@ -54,10 +75,9 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
 def _is_data(cells: list[str], order: tuple[str, ...]) -> bool:
     """Whether a row has an image, and numbers or nothing for a box, where columns in that `order` would."""
     row = dict(zip(order, cells, strict=False))
-    numbers = [
-        row.get(field, "x") for field in order if field in ("x0", "y0", "x1", "y1", "x", "y", "cx", "cy", "w", "h")
-    ]
-    return "file" in row and all(re.fullmatch(r"[-+\d.,e]*", cell) for cell in numbers) and any(cells)
+    numbers = [row.get(field, "?") for field in order if field in _NUMERIC]
+    is_box = all(re.fullmatch(r"[-+\d.,e()[\] ]*", cell) for cell in numbers) and any(cells)
+    return "file" in row and (is_box or Path(row["file"]).suffix.lower() in SUFFIXES)
 
 
 def _table(request: Request) -> _Table:
@@ -131,7 +151,8 @@ def _class_column(request: Request, table: _Table) -> str | None:
     known = {*table.meanings.fields.values(), *table.meanings.coordinates}
     words = {key for row in table.rows.values() for key, cell in row.items() if key not in known and cell[:1].isalpha()}
     words = {key for key in words if not key.startswith("skipped")}
-    if len(likely := sorted(filter(_CLASS_WORDS.search, words))) == 1:
+    others = {key for row in islice(table.rows.values(), 1) for key in row} - known
+    if len(likely := sorted(filter(_CLASS_WORDS.search, others))) == 1:
         request.problems.add("note", request.path, f"its column {likely[0]} is read as the class")
         return likely[0]
     if words:
@@ -154,9 +175,30 @@ def _scores(request: Request, table: _Table) -> dict[int, float]:
         scores = {line: number(cell.replace(",", "."), "a score") for line, cell in cells.items()}
     except BoxsegError:
         scores = {0: -1}
-    if not all(0 <= score <= 1 for score in scores.values()):
-        request.problems.add("error", request.path, f"its column {key} must hold scores from 0 to 1; or rename it")
-    return scores if set(scores.values()) != {1} else {}
+    if not all(0 <= score <= 100 for score in scores.values()):
+        request.problems.add("note", request.path, f"its column {key} holds no scores, and is not used")
+        return {}
+    most = 100 if max(scores.values(), default=0) > 1 else 1
+    return {line: score / most for line, score in scores.items()} if set(scores.values()) != {most} else {}
+
+
+def _splits(table: _Table) -> dict[int, str | None]:
+    """By line. A column of a less plain name counts only if it names usual splits."""
+    key = table.meanings.fields.get("split")
+    if key == "isvalid":  # fastai's
+        return {line: "val" if row[key].lower() in ("1", "true") else "train" for line, row in table.rows.items()}
+    names = {line: split_name(row[key]) or None for line, row in table.rows.items() if key}
+    return names if key not in ("set", "subset", "partition") or any(map(role, set(names.values()))) else {}
+
+
+def _degrees(row: Row, meanings: Meanings) -> float:
+    """By which the row's box is turned clockwise about its centre."""
+    for field, factor in (("degrees", 1), ("angle", math.degrees(1))):
+        if key := meanings.fields.get(field):
+            return factor * number(row[key].replace(",", ".") or 0, key)
+    if key := next((key for key in _ANGLES if row.get(key, "").strip("0.,")), None):
+        raise BoxsegError(f"has a turned box; pass --columns degrees={key}, or --columns angle={key} for radians")
+    return 0
 
 
 def _stated_shape(row: Row, meanings: Meanings, box: Box) -> tuple[int, int] | None:
@@ -178,7 +220,7 @@ def _check_guess(path: Path, entries: list[Entry]) -> None:
         height, width = read_header(entry.path).upright
         return a + c <= width + 1 and b + d <= height + 1
 
-    if not are_ordered or (len(boxes) < 20 and all(fits_as_size(*box) for box in boxes)):
+    if not are_ordered or all(fits_as_size(*box) for box in boxes):
         raise BoxsegError(
             f"{path}: has no header, and its numbers may be corners or a corner and a size; "
             "pass --columns file,x0,y0,x1,y1,class or --columns file,x,y,w,h,class"
@@ -188,7 +230,7 @@ def _check_guess(path: Path, entries: list[Entry]) -> None:
 def read(request: Request) -> Listing:
     path, problems, table = request.path, request.problems, _table(request)
     meanings, keys = table.meanings, table.meanings.coordinates
-    label, scores = _class_column(request, table), _scores(request, table)
+    label, scores, split_of = _class_column(request, table), _scores(request, table), _splits(table)
     boxed = {line: row for line, row in table.rows.items() if any(row[key].strip("[]() ") for key in keys)}
     lookup = ClassNames(filter(None, (row[label] if label else "object" for row in boxed.values())), declared=False)
     cells = (row[key] for row in boxed.values() for key in keys)
@@ -205,14 +247,14 @@ def read(request: Request) -> Listing:
             if not fields["file"] or (line in boxed and not name):
                 raise BoxsegError("the class is empty" if fields["file"] else "the file name is empty")
             values, image = _numbers(row, keys, decimal_commas), find(fields["file"])
-            split = split_name(fields.get("split", "")) or None
+            split = split_of.get(line)
             entry = entries.setdefault(image, Entry(image, str(path), split=split))
             if split and entry.split not in (None, split):
                 raise BoxsegError(f"puts {image.name} in the split {split}, but an earlier row in {entry.split}")
             entry.split = entry.split or split
             if values:
                 box = Box(
-                    corners_of(meanings.layout, *values),
+                    turned(corners_of(meanings.layout, *values), _degrees(row, meanings)),
                     lookup[name],
                     crowd=fields.get("crowd", "").lower() in ("1", "1.0", "true"),
                     score=scores.get(line),

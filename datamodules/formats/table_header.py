@@ -9,10 +9,12 @@ from boxseg.core.reading import LAYOUTS, Columns
 # Headers are compared as `header_keys` gives them. Each field's names are in order of preference.
 _NAMES = {
     "file": "filename file filepath imagepath imagefile imagefilename imagename image img path imageid frame",
-    "class": "class classname label labelname category categoryname name classid categoryid type",
+    "class": "class classname label labelname category categoryname name classid categoryid labelid cls type",
     "score": "score confidence conf",
     "crowd": "iscrowd isgroupof crowd",
-    "split": "split subset set",
+    "split": "split subset set partition isvalid",
+    "degrees": "degrees",
+    "angle": "radians",
 }
 _CORNERS = (
     "xmin ymin xmax ymax",
@@ -39,7 +41,7 @@ class Meanings:
     """What a table's columns hold. Each is named by its key in the header."""
 
     fields: dict[str, str]
-    """From `file`, and from those of `class`, `score`, `crowd` and `split` that the table has."""
+    """From `file`, and from those of the other fields that the table has."""
     layout: str
     coordinates: list[str]
     """Four columns, or one that holds a list of four numbers."""

@@ -52,14 +52,21 @@ def splits(root: Path) -> dict[str, Path]:
     found = {}
     for group in ("Main", "Segmentation"):
         for file in sorted((root / "ImageSets" / group).glob("[!.]*.txt")):
-            found[split_name(file.stem)] = found[f"{group}/{file.stem}".lower()] = file
+            found[file.stem.lower()] = found[f"{group}/{file.stem}".lower()] = file
+    for name, file in list(found.items()):
+        found.setdefault(split_name(name), file)
     return found
 
 
 def _own_splits(root: Path, names: list[str]) -> dict[str, str]:
     """Each image's split. A test list has the last word; then Segmentation's lists, in which `val` beats `train`."""
     lists = [file for key, file in splits(root).items() if "/" in key and split_name(file.stem) in _RANKS]
-    lists.sort(key=lambda f: (split_name(f.stem) == "test", f.parent.name != "Main", _RANKS.index(split_name(f.stem))))
+
+    def weight(file: Path) -> tuple[bool, bool, bool, int]:
+        name = split_name(file.stem)
+        return name == "test", name != "trainval", file.parent.name != "Main", _RANKS.index(name)
+
+    lists.sort(key=weight)
     return {name: str(role(file.stem)) for file in lists for name in _listed(file, names)}
 
 

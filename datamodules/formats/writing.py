@@ -18,7 +18,7 @@ from boxseg.core.masks import BoxMask, ClassImage
 from boxseg.core.partition import Partition
 from boxseg.core.records import Box, ClassMap, Sample, unused_id
 from boxseg.core.run_lengths import encode
-from boxseg.core.splits import role, seeded_holdout
+from boxseg.core.splits import effective_roles, role, seeded_holdout
 from boxseg.core.windows import Window
 
 _VALIDATION = 0.1  # the share of a split that is made where a format needs one
@@ -81,7 +81,11 @@ class Export:
 
     def split(self, sample: Sample) -> str:
         """`train`, `val` or `test`. An image of no known split trains."""
-        return role(sample.split) or role(self.folder.manifest["split"]) or "train"
+        return self._roles[sample.split or self.folder.manifest["split"]]
+
+    @cached_property
+    def _roles(self) -> dict[str | None, str]:
+        return effective_roles({sample.split or self.folder.manifest["split"] for sample in self.samples})
 
     @property
     def has_splits(self) -> bool:

@@ -82,8 +82,10 @@ def _label_files(
         else:
             missing.append(source)
             continue
+        nested = [other for other in everything if other != source and other.is_relative_to(source)]  # as `images/val`
         for image in listed:
             label = label_file(image)
+            inner = next((split_of[folder] for folder in nested if image.is_relative_to(folder)), None)
             if images and not label.is_file() and image.is_relative_to(layout.root):
                 label = layout.root / "labels" / image.relative_to(root).with_suffix(".txt")
             image = images / os.path.relpath(image, root) if images else image
@@ -91,7 +93,7 @@ def _label_files(
                 with suppress(ImageError):
                     image = find(image.name)
             files[image] = label
-            splits_of_images.setdefault(image, split_of[source])
+            splits_of_images.setdefault(image, inner or split_of[source])
         if not source.is_file() and source.suffix.lower() not in SUFFIXES:
             label_folders += [label_file(source / "any").parent, source]
     _report_missing(layout, missing, files if split is None else {}, problems)
@@ -150,6 +152,9 @@ def read(request: Request) -> Listing:
     if rows.note:
         problems.add("note", layout.file, rows.note)
     if not names:
+        problems.add(
+            "note", layout.file, "found no class names, as in data.yaml or classes.txt, so numbers are the names"
+        )
         names = {id: str(id) for id in range(max((b.label for e in entries for b in e.boxes), default=0))}
     searched = ", ".join(sorted({str(label.parent) for label in files.values()})[:3]) or str(root)
     classes = ClassMap(tuple(names.values()), tuple(names))

@@ -120,7 +120,17 @@ def label_file(image: Path) -> Path:
 def class_names(layout: Layout, beside_labels: list[Path]) -> dict[int, str]:
     names = layout.config.get("names")
     if not names:
-        file = next(filter(Path.is_file, [*(layout.root / name for name in NAME_FILES), *beside_labels]), None)
+        file = next(
+            filter(
+                Path.is_file,
+                [
+                    *(layout.root / name for name in NAME_FILES),
+                    *sorted(layout.root.glob("[!.]*.names")),
+                    *beside_labels,
+                ],
+            ),
+            None,
+        )
         names = [line.strip() for line in read_text(file).rstrip().splitlines()] if file else []
     if isinstance(names, list):
         names = {str(id): name for id, name in enumerate(names)}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from boxseg.core import limits
-from boxseg.core.errors import BoxsegError
+from boxseg.core.errors import BoxsegError, ImageError
 from boxseg.core.images import read_header
 from boxseg.core.reading import LAYOUTS, Columns
 from boxseg.core.records import Box
@@ -49,11 +49,11 @@ class Rows:
         orders: dict[int, tuple[str, ...] | None] = {5: _BOX}
         if "kpt_shape" in config:
             return cls(config, orders)
-        rows = [row for text in texts for _, row in split_rows(text) if len(row) in (6, 7)]
-        if six := [row for row in rows if len(row) == 6]:
+        files = [[row for _, row in split_rows(text) if len(row) in (6, 7)] for text in texts]
+        if any(six := [[row for row in rows if len(row) == 6] for rows in files]):
             orders[6] = _six_columns(six, is_turned=config.get("task") == "obb")
-        seven = [row for row in rows if len(row) == 7]
-        if seven and all(_is_whole(row[6]) and "." in row[5] for row in seven) and config.get("task") != "segment":
+        seven = [row for rows in files for row in rows if len(row) == 7]
+        if seven and all(map(_is_tracked, seven)) and config.get("task") != "segment":
             orders[7] = (*_BOX, "score", "track")  # and otherwise a triangle
         return cls(config, orders)
 
@@ -87,13 +87,31 @@ class Rows:
         return Box(extent(points), _label(id, labels), score=score, truth=[points] if len(points) > 4 else None)
 
 
-def _six_columns(rows: list[list[str]], is_turned: bool) -> tuple[str, ...] | None:
+def _is_tracked(row: list[str]) -> bool:
+    """Whether seven columns are a box in the image, a score and an id."""
+    try:
+        x, y, width, height = map(float, row[1:5])
+    except ValueError:
+        return False
+    fits = width / 2 <= min(x, 1 - x) + 0.02 and height / 2 <= min(y, 1 - y) + 0.02
+    return fits and "." in row[5] and _is_whole(row[6])
+
+
+def _may_be_degrees(files: list[list[list[str]]]) -> bool:
+    """Trackers count from 1, and give an id to one object of an image. People round an angle."""
+    values = {int(row[5]) for rows in files for row in rows}
+    repeated = any(len({(row[0], row[5]) for row in rows}) < len(rows) for rows in files)
+    return len(values) > 1 and (repeated or min(values) < -1 or all(value % 15 == 0 for value in values))
+
+
+def _six_columns(files: list[list[list[str]]], is_turned: bool) -> tuple[str, ...] | None:
+    rows = [row for rows in files for row in rows]
     if is_turned:
         return (*_BOX, "angle")
     if all(_is_whole(row[1]) and not _is_whole(row[5]) for row in rows):  # as JDE and FairMOT write tracks
         return ("class", "track", *_BOX[1:])
     if all(_is_whole(row[5]) for row in rows):
-        return (*_BOX, "track")
+        return None if _may_be_degrees(files) else (*_BOX, "track")
     try:
         return (*_BOX, "score") if all(0 < number(row[5].replace(",", "."), "") <= 1 for row in rows) else None
     except BoxsegError:  # it is named when its row is read
@@ -124,7 +142,7 @@ def _box(fields: dict[str, float], labels: dict[int, int], image: Path) -> Box:
     angle = fields.get("degrees", math.degrees(fields.get("angle", 0)))
     most = 2 if angle else 1 + _OVERSHOOT  # a turned box may be longer than the image is wide
     if stray := [f"{value:g}" for value in values if not -1 - _OVERSHOOT <= value <= most]:
-        raise BoxsegError(f"has {' and '.join(stray)}, far outside 0 to 1; YOLO's coordinates are shares of the image")
+        raise ImageError(f"has {' and '.join(stray)}, far outside 0 to 1; YOLO's coordinates are shares of the image")
     corners = corners_of(layout, *values)
     if angle:  # shares of the width and of the height are other lengths
         height, width = read_header(image).upright

@@ -28,7 +28,7 @@ METHODS = ("box-sam", "box-sam-fast", "grabcut+")
 _SHIFT = 0.1  # of the box: the most by which a side is moved
 _CLICKS = 3
 Table = dict[str, Any]
-"""Columns with a value for each object: `iou`, `boundary`, `quality`, `moved` and `moved_in_box`."""
+"""Columns with a value for each object: `iou`, `boundary`, `quality`, and `moved`, the IoU from a moved box."""
 
 
 def samples_of(name: str) -> list[Sample]:
@@ -48,8 +48,6 @@ def _rows(name: str, sample: Sample, tight: list[BoxMask], moved: list[BoxMask])
     for box, true in objects:
         if true.foreground.sum() > SIX_SETS[name][2]:
             index = sample.objects.index(box)
-            window = Window.of(moved_boxes(sample)[index], sample.shape)
-            in_box = BoxMask(window, moved[index].full(sample.shape)[window.slices])
             yield {
                 "sample": sample,
                 "index": index,
@@ -57,7 +55,6 @@ def _rows(name: str, sample: Sample, tight: list[BoxMask], moved: list[BoxMask])
                 "boundary": boundary_iou(tight[index], true, void, sample.shape),
                 "quality": tight[index].quality,
                 "moved": mask_iou(moved[index], true, void),
-                "moved_in_box": mask_iou(in_box, true, void),
             }
 
 
@@ -101,12 +98,22 @@ class PlainSam:
             masks = self.processor.post_process_masks(logits, inputs["original_sizes"])[0][:, 0].numpy()
             yield [BoxMask(whole, mask, quality=quality) for mask, quality in zip(masks, qualities, strict=True)]
 
-    def score(self, name: str) -> Table:
+    def score(self, name: str) -> tuple[Table, Table]:
+        """With its masks cut to their boxes, as those of every method of boxseg are, and as they come."""
         self.seconds = 0.0
+        cut_rows: list[Table] = []
         rows: list[Table] = []
         for sample in samples_of(name):
-            rows += _rows(name, sample, *self._masks(read_image(sample.path), sample.corners, moved_boxes(sample)))
-        return _columns(rows)
+            boxes = sample.corners, moved_boxes(sample)
+            masks = list(self._masks(read_image(sample.path), *boxes))
+            rows += _rows(name, sample, *masks)
+            cut_rows += _rows(name, sample, *(list(map(_cut, *pair)) for pair in zip(masks, boxes, strict=True)))
+        return _columns(cut_rows), _columns(rows)
+
+
+def _cut(whole: BoxMask, box: Boxes) -> BoxMask:
+    window = Window.of(box, whole.window.shape)
+    return BoxMask(window, whole.foreground[window.slices], quality=whole.quality)
 
 
 def click_gain(generator: Generator, table: Table) -> float:
@@ -136,7 +143,6 @@ def show_scores(method: str, tables: dict[str, Table]) -> None:
         "label IoU": lambda table: table["iou"].mean(),
         "boundary IoU": lambda table: table["boundary"].mean(),
         "lost by moved boxes": lambda table: (table["iou"] - table["moved"]).mean(),
-        "the same, cut to the box": lambda table: (table["iou"] - table["moved_in_box"]).mean(),
         "Spearman": lambda table: spearmanr(table["iou"], table["quality"])[0],
     }
     for title, figure in figures.items():
@@ -163,6 +169,7 @@ def main() -> None:
             gains = [click_gain(generator, table) for table in tables.values()]
             show(method, "gained by clicks", *gains, float(np.mean(gains)), click_gain(generator, pooled(tables)))
     sam = PlainSam()
-    tables = {name: sam.score(name) for name in reversed(SIX_SETS)}  # VOC last, next to the commands' times
-    show_scores("SAM", dict(reversed(tables.items())))
+    both = {name: sam.score(name) for name in reversed(SIX_SETS)}  # VOC last, next to the commands' times
+    for position, title in enumerate(("SAM, cut to the box", "SAM as it comes")):
+        show_scores(title, {name: both[name][position] for name in SIX_SETS})
     show_speed(sam.seconds)

@@ -124,8 +124,7 @@ def test_frames_of_one_camera_share_their_levels_which_labels_and_models_keep(tm
     assert (boxseg.load(run)(thermal(600)) == np.array(Image.open(masks.path / "semantic/2.png"))).all()
 
     tifffile.imwrite(tmp_path / "other.tif", thermal(-20000))
-    with pytest.raises(boxseg.BoxsegError, match="would be a flat picture"):
-        boxseg.predict(run, tmp_path / "other.tif", tmp_path / "flat")
+    assert "would be a flat picture" in boxseg.predict(run, tmp_path / "other.tif", tmp_path / "flat").problems[0].cause
 
 
 def test_bands_and_levels_can_be_set(tmp_path):
@@ -134,3 +133,26 @@ def test_bands_and_levels_can_be_set(tmp_path):
     (sample,) = boxseg.check(data, bands=[5], levels=[-20, 80]).dataset.samples
     assert (read_sample(sample)[..., 1] == 102 * OBJECT).all()
     assert "has 5 bands, but --bands names band 6" in str(boxseg.check(data, bands=[6]))
+
+
+def test_negative_and_inverted_values_are_no_missing_ones(tmp_path):
+    ramp = np.linspace(0, 65535, 96).round() * np.ones((64, 1))
+    tifffile.imwrite(tmp_path / "a.tif", ramp.astype(np.uint16), photometric="miniswhite")
+    tifffile.imwrite(tmp_path / "b.tif", (ramp / 2 - 20000).astype(np.int16))
+    for name, expected in (("a.tif", 255 - ramp / 257), ("b.tif", ramp / 257)):
+        assert abs(read_image(tmp_path / name)[..., 0] - expected).max() <= 3
+
+
+@pytest.mark.parametrize("bands", [4, 5])
+def test_an_array_saved_with_tifffiles_defaults_shows_its_first_bands(tmp_path, bands):
+    tifffile.imwrite(tmp_path / "a.tif", np.dstack([RGB, RGB])[..., :bands])
+    assert (read_image(tmp_path / "a.tif") == RGB).all()
+
+
+def test_one_odd_frame_neither_flattens_the_others_nor_passes_flat(tmp_path):
+    data = data_set(tmp_path, thermal(), thermal(), thermal() + 30000 * OBJECT.astype(np.uint16))
+    assert contrast(read_sample(boxseg.check(data).dataset.samples[0])) > 20
+    boxseg.label(data, tmp_path / "labels", method="box")
+    data_set(tmp_path, thermal(), thermal(-9000))
+    (problem,) = boxseg.label(data, tmp_path / "labels").problems[1:]
+    assert (problem.severity, "flat picture" in problem.cause) == ("image skipped", True)

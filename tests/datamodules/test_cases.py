@@ -84,6 +84,9 @@ def test_an_option_settles_what_was_ambiguous():
         ("pic,what,l,t,r,b\na.jpg,cat,10,20,40,35\n", "file=pic,class=what,x0=l,y0=t,x1=r,y1=b"),
         ('file,class,bbox\na.jpg,cat,"(10, 20, 40, 35)"\n', "x0,y0,x1,y1"),
         ("file,species,x,y,w,h\na.jpg,cat,10,20,30,15\n", None),
+        ("file,class,x,y,w,h,confidence,set\na.jpg,cat,10,20,30,15,87,kitchen\n", None),
+        ("file,class,cx,cy,w,h,angle\na.jpg,cat,25,27.5,15,30,90\n", "degrees=angle"),
+        ('id,n,bbox,kind\na,1,"[10, 20, 30, 15]",cat\n', "file,_,bbox,class"),
     ],
 )
 def test_columns_say_what_a_table_holds(root, text, columns):
@@ -114,9 +117,9 @@ def test_tracked_and_turned_yolo_rows(root, rows, columns, expected):
     assert boxes(root, columns=columns) == [("0", *expected)]
 
 
-@pytest.mark.parametrize("other", ["0.0", "-0.3", "1.2"])
-def test_an_angle_is_not_taken_for_a_score(root, other):
-    write(root / "labels/a.txt", f"0 0.5 0.5 0.25 0.25 0.7\n0 0.5 0.5 0.25 0.25 {other}")
+@pytest.mark.parametrize("angles", [(0.7, 0.0), (0.7, -0.3), (0.7, 1.2), (90, 45), (12, -31)])
+def test_an_angle_is_not_taken_for_a_score_or_a_track(root, angles):
+    write(root / "labels/a.txt", "".join(f"0 0.5 0.5 0.25 0.25 {angle}\n" for angle in angles))
     with pytest.raises(BoxsegError, match="turned box"):
         boxes(root)
 
@@ -174,6 +177,16 @@ def test_labelmes_shapes_and_groups(root):
     write(root / "json/a.json", json.dumps({"shapes": shapes, "imagePath": "..\\images\\renamed.jpg"}))
     assert boxes(root) == [("cat", 15, 15, 25, 25), ("cat", 40, 5, 70, 30)]
     assert [box.crowd for box in boxseg.check(root).dataset.samples[0].boxes] == [False, False, True]
+
+
+def test_labelmes_boxes_stay_with_their_own_folder(tmp_path):
+    text = json.dumps({"shapes": [{"label": "cat", "points": [[1, 1], [9, 9]], "shape_type": "rectangle"}]})
+    for folder in ("train", "val"):
+        save(tmp_path / folder / "images/1.jpg", scene(0)[0])
+        write(tmp_path / folder / "json/1.json", text)
+    assert len(boxes(tmp_path)) == 2
+    (tmp_path / "val/images/1.jpg").unlink()
+    assert [problem.severity for problem in boxseg.check(tmp_path).problems] == ["image skipped"]
 
 
 def test_via_asks_which_attribute_is_the_class(root):

@@ -82,11 +82,13 @@ def test_a_thin_stroke_survives():
 
 
 def test_cells_that_touch_share_no_pixel():
-    cells = [disc((120, 160), x, y, 24) for x, y in [(45, 45), (84, 48), (62, 80), (104, 84)]]
+    centres = [(45, 45), (84, 48), (62, 80), (104, 84)]
+    cells = [disc((120, 160), x, y, 24) for x, y in centres]
     image = painted((120, 160), (np.any(cells, 0), (190, 120, 150)))
     masks = boxseg.segment(image, [box_of(cell) for cell in cells])
     assert masks.sum(0).max() == 1
-    assert min(map(iou, masks, cells)) > 0.75
+    assert iou(masks.any(0), np.any(cells, 0)) > 0.9
+    assert all(mask[disc((120, 160), x, y, 12)].all() for mask, (x, y) in zip(masks, centres, strict=True))
 
 
 def test_a_box_that_lies_on_another_keeps_both_masks():

@@ -57,7 +57,7 @@ def test_the_default_steps_come_close_to_the_exact_cut_on_a_photo(monkeypatch):
         return cut
 
     monkeypatch.setattr(grabcut, "min_cut", checked)
-    boxseg.segment(coffee(), [76, 17, 482, 390], device="cpu")
+    boxseg.segment(coffee(), [76, 17, 482, 390], "grabcut+", device="cpu")
     assert len(gaps) == 3
     assert min(gaps) > -1e-6
     assert max(gaps) < 0.03

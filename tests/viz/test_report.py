@@ -72,7 +72,7 @@ def test_images_that_are_ticked_stay_out_of_the_conversion(open_page, tmp_path):
         page.click("#save")
     download.value.save_as(rejected := tmp_path / download.value.suggested_filename)
     boxseg.convert(labels, tmp_path / "yolo", to="yolo", leave_out=rejected)
-    assert sorted(path.stem for path in tmp_path.glob("yolo/*/train/*")) == sorted(["im0", "im1", "im3"] * 2)
+    assert sorted(path.stem for path in tmp_path.glob("yolo/*/*/*")) == sorted(["im0", "im1", "im3"] * 2)
     rejected.write_text(f"images\\IM0.png\r\n{tmp_path}/images/im1.png\r\nval/im2.png\r\n")
     with pytest.raises(boxseg.BoxsegError, match=r"'val/im2\.png' is no image"):
         boxseg.convert(labels, tmp_path / "other", to="yolo", leave_out=rejected)

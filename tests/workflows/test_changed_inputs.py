@@ -42,6 +42,16 @@ def test_a_corrected_instances_file_or_a_source_that_is_gone_is_not_stale(tmp_pa
     assert boxseg.convert(file.parent, tmp_path / "b", to="coco").is_file()
 
 
+def test_a_job_that_left_boxes_out_is_checked_too(tmp_path):
+    header, *rows = (data := fabricate.table(tmp_path, 2)).read_text().split()
+    write(data, "\n".join([f"{header},score", *(f"{row},0.{9 - 2 * k}" for k, row in enumerate(rows))]))
+    labels = boxseg.label(data, tmp_path / "labels", method="box", min_score=0.4)
+    partitions = boxseg.panoptic(data, tmp_path / "p", detections="input", known="disc", masks_from="box")
+    assert not boxseg.check(labels).problems + boxseg.check(partitions).problems
+    write(data, data.read_text().replace("im0.png,disc", "im0.png,square"))
+    assert all("is stale" in str(boxseg.check(folder)) for folder in (labels, partitions))
+
+
 def test_changed_detections_make_a_folder_stale(voc, tmp_path):
     found = fabricate.detections(tmp_path / "d.json", (8, 9))
     labels = boxseg.label(voc, tmp_path / "labels", method="box", split="val", detections=found)

@@ -71,10 +71,12 @@ def test_a_detection_explains_one_region_and_a_duplicate_is_rejected(tmp_path):
         True,
         None,
     ]
-    assert (
-        len((boxseg.convert(out, tmp_path / "yolo", to="yolo").parent / "labels/train/a.txt").read_text().splitlines())
-        == 1
-    )
+    rows = (boxseg.convert(out, tmp_path / "yolo", to="yolo").parent / "labels/train/a.txt").read_text().splitlines()
+    unknown = len(document["categories"]) - 1
+    assert [int(row.split()[0]) for row in rows] == [
+        1,
+        *[unknown] * (len(document["annotations"][0]["segments_info"]) - 1),
+    ]
 
 
 def test_a_partition_does_not_depend_on_its_company(data, tmp_path):

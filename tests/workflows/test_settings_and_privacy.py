@@ -63,6 +63,7 @@ def test_shared_files_name_no_folder(small_encoder, tmp_path):
     home = tmp_path / "alice-private"
     data = fabricate.table(home / "data", 5)
     (home / "data/images/im4.png").write_text("damaged")
+    fabricate.write(data, data.read_text() + "C:\\Users\\alice-private\\gone.png,disc,1,1,9,9\n")
     labels = boxseg.label(data, home / "labels", method="box")
     encoder = shutil.copytree(small_encoder("dinov2")["encoder"], home / "encoder")
     settings = TINY | {"model.architecture": "dinov2", "model.encoder": str(encoder), "model.image_size": 56}

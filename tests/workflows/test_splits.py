@@ -61,11 +61,27 @@ def flat_folders(root):
     return root
 
 
+def darknet_lists(root):
+    fabricate.yolo(root, 5).unlink()
+    for file in list(root.glob("*/train/*")):
+        shutil.move(file, file.parents[1])
+    for split, names in TRUE.items():
+        shutil.rmtree(root / "images" / split, ignore_errors=True)
+        write(root / f"{split}.txt", "".join(f"data/images/{name}.png\n" for name in names))
+    return root
+
+
+def worded_folders(root):
+    for folder in list(flat_folders(root).iterdir()):
+        folder.rename(folder.with_name(f"{folder.name}_images"))
+    return root
+
+
 def stems(dataset):
     return {sample.path.stem for sample in dataset.samples}
 
 
-LAYOUTS = [cocos_own, table, voc_trainval, voc_both, flat_folders]
+LAYOUTS = [cocos_own, table, voc_trainval, voc_both, flat_folders, darknet_lists, worded_folders]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -117,3 +133,23 @@ def test_a_least_area_keeps_the_images_that_show_nothing(tmp_path):
     write(tmp_path / "labels/train/im0.txt", "")
     (training,), _ = choose_images(Selection([data]), DataSettings(holdout=0, min_box_area=10), seed=0)
     assert len(training.samples) == 4
+
+
+def test_a_split_of_an_unknown_name_and_a_folder_inside_the_training_one_are_held_out(tmp_path):
+    data = table(tmp_path / "a")
+    write(data, data.read_text().replace("Test", "later"))
+    assert stems(choose_images(Selection([data]), DataSettings(), seed=0)[0][0]) == TRUE["train"]
+    data = write(fabricate.yolo(tmp_path / "b"), "train: images\nval: images/train/late\nnames: [a, b]")
+    fabricate.save(data.parent / "images/train/late/im9.png", fabricate.scene(9)[0])
+    assert {s.path.stem for s in load_dataset(data).samples if s.split == "val"} == {"im9"}
+
+
+def test_cocos_years_are_told_apart(tmp_path):
+    cocos_own(tmp_path)
+    shutil.copytree(tmp_path / "test2017", tmp_path / "val2014")
+    shutil.copy(tmp_path / "annotations/instances_test2017.json", tmp_path / "annotations/instances_val2014.json")
+    assert [stems(load_dataset(tmp_path, split)) for split in ("val2017", "val2014", "train")] == [
+        TRUE[split] for split in ("val", "test", "train")
+    ]
+    with pytest.raises(boxseg.BoxsegError, match="val2014, val2017"):
+        load_dataset(tmp_path, "val")

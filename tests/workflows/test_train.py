@@ -13,7 +13,7 @@ from boxseg.core.label_folder import LabelFolder
 from boxseg.core.recipe import DataSettings
 from boxseg.core.run_folder import RunFolder
 from boxseg.models.semantic_module import SemanticModule
-from boxseg.workflows.splits import choose_images
+from boxseg.workflows.splits import Selection, choose_images
 from fabricate import TINY
 
 
@@ -151,7 +151,9 @@ def test_fine_tuning_matches_classes_by_name(trained, tmp_path):
 
 
 def choose(*sources, unannotated=None, val_data=None, **settings):
-    training, validation = choose_images(sources, None, None, val_data, None, unannotated, DataSettings(**settings), 0)
+    training, validation = choose_images(
+        Selection(sources, val_data=val_data, unannotated=unannotated), DataSettings(**settings), seed=0
+    )
     return [[sample.name for sample in dataset.samples] for dataset in (*training, validation) if dataset]
 
 
@@ -177,9 +179,7 @@ def test_half_annotated_data_is_asked_about(tmp_path):
 
 def test_coco_can_be_cut_down_to_vocs_classes(tmp_path):
     settings = DataSettings(classes=("cat", "sofa"), holdout=0)
-    (dataset,), _ = choose_images(
-        [fabricate.coco(tmp_path, names=("couch", "zebra"))], None, None, None, None, None, settings, 0
-    )
+    (dataset,), _ = choose_images(Selection([fabricate.coco(tmp_path, names=("couch", "zebra"))]), settings, seed=0)
     assert [[box.label for box in sample.boxes] for sample in dataset.samples] == [[2]] * 4
 
 
