@@ -12,9 +12,9 @@ from boxseg.core.records import Clicks, Pixels
 from boxseg.core.windows import Mask, Window
 from boxseg.ops.edge_fit import fit_to_edges
 
-_GENEROSITY = 3.0
+GENEROSITY = 3.0
 """Logits in favour of the object, times 1 − quality. The less sure a mask is, the lower lies the threshold that gives
-the best expected IoU, and the more widely people draw."""
+the best expected IoU, and the more widely people draw. `experiments/fit_box_sam.py` fits it."""
 _COARSE = 2.5  # image pixels to a crop pixel, above which the outline is fitted to the image's edges
 _SPECK = 0.01  # of the mask's area; a smaller part is dropped
 _PINHOLE = 0.003  # of the mask's area; a smaller hole is filled
@@ -24,7 +24,7 @@ _CLICK_LOGIT = 2.0  # the least that a clicked place gets
 
 def draw_mask(scores: CropScores, image: Pixels, window: Window, clicks: Clicks) -> Mask:
     """The mask of a `window` of the image. The pixel under each click is what the click says."""
-    scores = replace(scores, logits=scores.logits + np.float32(_GENEROSITY * (1 - scores.quality)))
+    scores = replace(scores, logits=scores.logits + np.float32(GENEROSITY * (1 - scores.quality)))
     scores = _following(scores, clicks)
     is_coarse = scores.frame.step.max() > _COARSE
     foreground = fit_to_edges(scores, image, window) if is_coarse else scores.over(window) > 0
