@@ -20,8 +20,9 @@ for name, data in sets.items():
     print("supervision", name, sum(len(found) for found in data.annotations.values()))
 for name, format in (("coco", "coco_instances"), ("voc", "voc_detection"), ("voc", "voc_segmentation")):
     items = datumaro.Dataset.import_from(f"{out}/{name}", format)
-    objects = {(item.id, each.group) for item in items for each in item.annotations if each.label is not None}
-    print("Datumaro", format, sum(group > 0 for _, group in objects))
+    names = [label.name for label in items.categories()[datumaro.AnnotationType.label]]
+    rows = [(item.id, each.group, names[each.label]) for item in items for each in item.annotations]
+    print("Datumaro", format, len({row for row in rows if row[2] not in ("background", "ignored")}))
 """
 
 
