@@ -78,5 +78,6 @@ def begin_run(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, 
                 )
     write_text(job.run.path / "config.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
     sources = [f"{data.source} ({data.selection}, {len(data.samples)} images)" for data in job.training]
-    described = {key: task.description[key] for key in ("task", "rendering") if key in task.description}
-    return job.run.update(**state | {"identity": identity, "steps": steps, "data": sources, **described})
+    state |= {"identity": identity, "steps": steps, "data": sources}
+    state |= {key: task.description[key] for key in ("task", "rendering") if key in task.description}
+    return job.run.update(**state)

@@ -47,7 +47,7 @@ class Bundle:
         files = self._files(path) if path.is_dir() else {}
         if len(files) == 1 and split_name(min(files)) not in ROLES:
             return {}
-        usual = {}
+        usual: dict[str, Path] = {}
         for name in {split_name(written) for written in files}:
             alike = [written for written in files if split_name(written) == name]
             alike = [
