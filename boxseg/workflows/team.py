@@ -4,6 +4,7 @@ Every rank runs the whole workflow, and each step knows its rank. `--devices N` 
 `torchrun` would, so one code path serves it, `torchrun` and SLURM.
 """
 
+import atexit
 import functools
 import logging
 import os
@@ -34,7 +35,6 @@ _PATIENCE = timedelta(days=7)  # ranks wait for each other's labelling; a dead r
 class Team:
     rank: int = 0
     size: int = 1
-    group: Any = None
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value, on every rank."""
@@ -43,7 +43,7 @@ class Team:
         import torch.distributed
 
         values = [value] * self.size
-        torch.distributed.all_gather_object(values, value, self.group)
+        torch.distributed.all_gather_object(values, value, group=_patient_group())
         return values
 
     def first(self, step: Callable[[], T]) -> T:
@@ -103,13 +103,31 @@ def join_team(device: str | None) -> Team:
         torch.cuda.set_device(own)
     if not torch.distributed.is_initialized():
         torch.distributed.init_process_group("nccl" if own.type == "cuda" else "gloo")
+    _patient_group()  # all ranks must make it together
+    atexit.register(_leave_team)
     if rank := torch.distributed.get_rank():
         log.setLevel(logging.ERROR)
-    return Team(
-        rank,
-        torch.distributed.get_world_size(),
-        torch.distributed.new_group(backend="gloo", timeout=_PATIENCE),
-    )
+    return Team(rank=rank, size=torch.distributed.get_world_size())
+
+
+@functools.cache
+def _patient_group() -> Any:
+    """The process group in which ranks wait for each other. Only this cache holds it, so that it can be freed."""
+    import torch.distributed
+
+    return torch.distributed.new_group(backend="gloo", timeout=_PATIENCE)
+
+
+def _leave_team() -> None:
+    """End the waiting group's threads: one that frees a tensor while Python shuts down aborts the process.
+
+    The default group is left alone, since it may be the caller's, and ending NCCL's can wait for other ranks.
+    """
+    import torch.distributed
+
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group(_patient_group())
+    _patient_group.cache_clear()
 
 
 def on_devices(workflow: Callable[P, T]) -> Callable[P, T]:

@@ -93,3 +93,29 @@ def test_a_rank_that_fails_ends_the_job(voc, tmp_path):
     result = fabricate.run("train", voc, "--out", tmp_path / "run", *options)
     assert result.returncode == 2
     assert "im3.png" in result.stderr.splitlines()[-1]
+
+
+COUNT_THREADS = """
+import atexit, os, pathlib, sys
+import torch.distributed
+from boxseg.workflows.team import join_team
+
+def count():
+    return sum("gloo" in path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm"))
+
+counts = []
+atexit.register(lambda: pathlib.Path(sys.argv[1], os.environ["RANK"]).write_text(f"{counts[0]} {count()}"))
+team = join_team("cpu")
+team.gather(1)
+counts.append(count())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_rank_ends_its_waiting_threads_before_python_shuts_down(tmp_path):
+    (tmp_path / "rank.py").write_text(COUNT_THREADS)
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    subprocess.run([*launcher, "--nproc-per-node", "2", tmp_path / "rank.py", tmp_path], check=True, timeout=120)
+    for rank in "01":
+        working, at_exit = map(int, (tmp_path / rank).read_text().split())
+        assert at_exit < working
