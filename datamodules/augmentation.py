@@ -4,7 +4,7 @@ import os
 
 import cv2
 
-from boxseg.core.recipe import DataSettings
+from boxseg.structures.recipe import DataSettings
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # it would contact PyPI on import
 import albumentations as A

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.images import read_image, read_sample, resize_image
-from boxseg.core.label_folder import LabelFolder
-from boxseg.core.records import Pixels, Sample
 from boxseg.datamodules.formats.bsds import read_annotations
+from boxseg.io.images import read_image, read_sample, resize_image
+from boxseg.store.label_folder import LabelFolder
+from boxseg.structures.records import Pixels, Sample
 
 _ANNOTATORS = 5  # partitions per crop; fewer are repeated
 Example = tuple[Pixels, NDArray[np.int16]]

@@ -10,11 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.images import read_sample
-from boxseg.core.recipe import DataSettings
-from boxseg.core.records import Box, Sample
-from boxseg.core.windows import Mask, Window
 from boxseg.datamodules.memory import Memory
+from boxseg.io.images import read_sample
+from boxseg.structures.recipe import DataSettings
+from boxseg.structures.records import Box, Sample
+from boxseg.structures.windows import Mask, Window
 
 Cropper = Callable[[Tensor, Tensor], Tensor]
 """From an (H, W, C) image and a box to (S, S, C + 1), the box's own channel last."""

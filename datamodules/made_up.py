@@ -13,9 +13,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from boxseg.core.records import Pixels
 from boxseg.datamodules import made_up_shapes as shapes
 from boxseg.datamodules.patches import Patch
+from boxseg.structures.records import Pixels
 
 Layer = NDArray[Any]
 """Floats: (N, N, 3) colours in 0..255, or an (N, N) map."""

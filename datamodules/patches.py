@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.images import resize_image
-from boxseg.core.records import Pixels
+from boxseg.io.images import resize_image
+from boxseg.structures.records import Pixels
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from boxseg.core.crop_frame import SIZE_STEP, CropFrame, CropSizes
-from boxseg.core.images import read_sample
-from boxseg.core.recipe import DataSettings
-from boxseg.core.windows import Window
 from boxseg.datamodules.augmentation import camera_transform
 from boxseg.datamodules.instances import Instance
 from boxseg.datamodules.made_up import made_up_patch
 from boxseg.datamodules.memory import Arrays, Memory
 from boxseg.datamodules.patches import Patch
 from boxseg.datamodules.sampling import draw_number
+from boxseg.io.images import read_sample
+from boxseg.ops.crop_frame import SIZE_STEP, CropFrame, CropSizes
+from boxseg.structures.recipe import DataSettings
+from boxseg.structures.windows import Window
 
 _CONTEXT = 0.35  # of a box's longer side: what is kept round it, on each side
 _MOST_PIXELS = 512 * 512  # of a patch; a crop shows no more detail than that

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.images import read_sample, resize_image, resize_indices
-from boxseg.core.masks import ClassImage
-from boxseg.core.recipe import DataSettings, NetworkSettings
-from boxseg.core.records import Pixels, Sample
 from boxseg.datamodules.augmentation import training_transform
 from boxseg.datamodules.memory import Memory
+from boxseg.io.images import read_sample, resize_image, resize_indices
+from boxseg.structures.masks import ClassImage
+from boxseg.structures.recipe import DataSettings, NetworkSettings
+from boxseg.structures.records import Pixels, Sample
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.masks import BoxMask, ClassImage, back_to_front, read_class_image, read_indices
-from boxseg.core.partition import read_segments
-from boxseg.core.records import Box, ClassMap, Sample
-from boxseg.core.run_lengths import Runs, decode_runs
-from boxseg.core.windows import Mask, Window
 from boxseg.datamodules.formats.sbd import read_struct
+from boxseg.io.mask_files import read_class_image, read_indices, read_segments
+from boxseg.io.run_lengths import Runs, decode_runs
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.masks import BoxMask, ClassImage, back_to_front
+from boxseg.structures.records import Box, ClassMap, Sample
+from boxseg.structures.windows import Mask, Window
 
 Truth = tuple[Iterable[tuple[Box, BoxMask]], Mask | None]
 """The boxes that have a true mask, each with it, and the void pixels."""

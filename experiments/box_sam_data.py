@@ -15,15 +15,15 @@ from typing import Any
 import cv2
 import numpy as np
 
-from boxseg.core.files import read_json, read_lines, write_json, write_text
-from boxseg.core.images import list_files, read_image
-from boxseg.core.label_folder import LabelFolder
-from boxseg.core.masks import BoxMask, box_ious
-from boxseg.core.records import Box, Id, Sample
-from boxseg.core.run_lengths import encode
-from boxseg.core.windows import Mask, Window
+from boxseg.api.label import label
 from boxseg.experiments.benchmarks.harness import DATA, VOC
-from boxseg.workflows.label import label
+from boxseg.io.files import read_json, read_lines, write_json, write_text
+from boxseg.io.images import list_files, read_image
+from boxseg.io.run_lengths import encode
+from boxseg.store.label_folder import LabelFolder
+from boxseg.structures.masks import BoxMask, box_ious
+from boxseg.structures.records import Box, Id, Sample
+from boxseg.structures.windows import Mask, Window
 
 TAUGHT_IMAGES = 2200
 _COCO_FILES = {

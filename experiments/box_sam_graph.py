@@ -14,9 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim
 
-from boxseg.core.crop_frame import SIZE_STEP
-from boxseg.models.prompted import new_network
+from boxseg.models.networks.prompted import new_network
 from boxseg.models.prompted_file import ARCHITECTURES, graph_path, is_quantised
+from boxseg.ops.crop_frame import SIZE_STEP
 
 
 class _QuantisedLinear(nn.Module):

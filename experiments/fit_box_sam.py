@@ -10,19 +10,19 @@ from functools import partial
 
 import numpy as np
 
-from boxseg.core.crop_frame import CropFrame, CropRequest
-from boxseg.core.images import read_sample
-from boxseg.core.masks import BoxMask
-from boxseg.core.records import Sample
-from boxseg.core.threads import map_threads
-from boxseg.core.windows import Window
 from boxseg.datamodules.truth import true_objects
+from boxseg.engine.data import load_dataset
 from boxseg.experiments.benchmarks.harness import DATA, VOC, show
 from boxseg.inference.prompted import PromptedPredictor
+from boxseg.io.images import read_sample
+from boxseg.io.threads import map_threads
 from boxseg.metrics.objects import mask_iou
 from boxseg.models.prompted_file import shipped_path
+from boxseg.ops.crop_frame import CropFrame, CropRequest
 from boxseg.ops.drawing import GENEROSITY, draw_mask
-from boxseg.workflows.data import load_dataset
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.records import Sample
+from boxseg.structures.windows import Window
 
 _SETS = {VOC: 1, DATA / "aerial": 4, DATA / "nuclei": 4, DATA / "defects": 1}  # with the step between images
 _CANDIDATES = (0, 1.5, 3, 4.5, 6)

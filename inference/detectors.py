@@ -8,16 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from boxseg.core.class_lists import COCO
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import file_digest
-from boxseg.core.images import resize_image
-from boxseg.core.records import Box, ClassMap, Pixels, fit_box
-from boxseg.core.run_lengths import encode
-from boxseg.core.sizes import shrunk
-from boxseg.core.windows import Window
+from boxseg.io.files import file_digest
+from boxseg.io.images import resize_image
+from boxseg.io.run_lengths import encode
 from boxseg.models.pretrained import folder_fingerprint, model_folder, transformers_model
 from boxseg.ops.devices import resolve_device, turn_on
+from boxseg.structures.class_lists import COCO
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.records import Box, ClassMap, Pixels, fit_box
+from boxseg.structures.sizes import shrunk
+from boxseg.structures.windows import Window
 
 DEFAULT_DETECTOR = "facebook/detr-resnet-50"
 MASK_RCNN = "maskrcnn"

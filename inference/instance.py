@@ -8,13 +8,13 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from boxseg.core.masks import BoxMask
-from boxseg.core.records import Boxes, Pixels
-from boxseg.core.supplied import supplied_boxes, supplied_image
-from boxseg.core.windows import Mask, Window
 from boxseg.inference.predictor import Predictor
+from boxseg.io.supplied import supplied_boxes, supplied_image
 from boxseg.ops.box_crops import crop_one, paste
 from boxseg.ops.devices import Batches, fast_precision
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.records import Boxes, Pixels
+from boxseg.structures.windows import Mask, Window
 
 
 class InstancePredictor(Predictor):

@@ -12,12 +12,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
-from boxseg.core.errors import BoxsegError
 from boxseg.inference.predictor import Predictor
 from boxseg.models.preprocessing import opaque, resize
 from boxseg.ops.binned_crf import SIZE, binned_crf
 from boxseg.ops.box_crops import crop, paste
 from boxseg.ops.resample import resample
+from boxseg.structures.errors import BoxsegError
 
 _OUTSIDE = -20.0  # the score beyond an object's box
 _IMAGES = "uint8 (batch, height, width, 3): RGB from 0 to 255, of any size. Resizing and normalising are in the graph"

@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import file_digest
-from boxseg.core.rendering import recorded_rendering
+from boxseg.io.files import file_digest
 from boxseg.models.model_file import ModelCard, load_model, model_path
-from boxseg.models.segmenter import Segmenter
+from boxseg.models.networks.segmenter import Segmenter
 from boxseg.ops.devices import resolve_device
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.rendering import recorded_rendering
 
 
 class Predictor:

@@ -10,17 +10,17 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boxseg.core.crop_frame import POSITIVE, CropFrame, CropRequest, CropScores
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike, file_digest
-from boxseg.core.masks import BoxMask, or_ellipse
-from boxseg.core.records import Boxes, Clicks, Pixels
-from boxseg.core.supplied import supplied_boxes, supplied_clicks, supplied_image
-from boxseg.core.threads import map_idle, map_threads
-from boxseg.core.windows import Mask, Window
+from boxseg.io.files import PathLike, file_digest
+from boxseg.io.supplied import supplied_boxes, supplied_clicks, supplied_image
+from boxseg.io.threads import map_idle, map_threads
 from boxseg.models.prompted_file import TASK, PromptedModel
+from boxseg.ops.crop_frame import POSITIVE, CropFrame, CropRequest, CropScores
 from boxseg.ops.drawing import draw_mask
 from boxseg.ops.neighbours import Claim, settle
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.masks import BoxMask, or_ellipse
+from boxseg.structures.records import Boxes, Clicks, Pixels
+from boxseg.structures.windows import Mask, Window
 
 _BOXES_AT_ONCE = 256  # whose logits are in memory together
 

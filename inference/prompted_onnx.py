@@ -6,10 +6,10 @@ import numpy as np
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
-from boxseg.core.crop_frame import CropRequest, CropScores
-from boxseg.core.errors import BoxsegError
-from boxseg.core.threads import map_idle
+from boxseg.io.threads import map_idle
 from boxseg.models.prompted_file import PromptedModel, graph_path, quantised
+from boxseg.ops.crop_frame import CropRequest, CropScores
+from boxseg.structures.errors import BoxsegError
 
 
 class OnnxRunner:

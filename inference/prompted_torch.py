@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from boxseg.core.crop_frame import CropRequest, CropScores
-from boxseg.models.prompted import restore_network
+from boxseg.models.networks.prompted import restore_network
 from boxseg.models.prompted_file import PromptedModel
+from boxseg.ops.crop_frame import CropRequest, CropScores
 from boxseg.ops.devices import Batches, fast_precision
 
 

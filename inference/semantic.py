@@ -10,14 +10,14 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from boxseg.core.images import resize_image
-from boxseg.core.masks import ClassImage
-from boxseg.core.records import Pixels
-from boxseg.core.supplied import supplied_image
 from boxseg.inference.predictor import Predictor
+from boxseg.io.images import resize_image
+from boxseg.io.supplied import supplied_image
 from boxseg.models.preprocessing import resize
 from boxseg.ops.decisions import decide
 from boxseg.ops.devices import Batches, fast_precision, turn_on
+from boxseg.structures.masks import ClassImage
+from boxseg.structures.records import Pixels
 
 _TILE_GRID = 4  # pixels in a cell of the scores that tiles are joined on
 

@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from boxseg.core.files import PathLike
-from boxseg.core.masks import BoxMask
-from boxseg.core.records import Boxes, Clicks, Pixels
-from boxseg.core.threads import map_idle
-from boxseg.core.windows import Window
+from boxseg.io.files import PathLike
+from boxseg.io.threads import map_idle
 from boxseg.labelgen.quality import with_quality
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.records import Boxes, Clicks, Pixels
+from boxseg.structures.windows import Window
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.images import list_files, read_image, resize_image
+from boxseg.io.images import list_files, read_image, resize_image
 from boxseg.labelgen.base import Options, Scene
-from boxseg.models.boundary_net import SHIPPED_WEIGHTS, BoundaryOutput, fitted, shared_boundary_net
 from boxseg.models.model_file import FILE_NAME, model_path
+from boxseg.models.networks.boundary_net import SHIPPED_WEIGHTS, BoundaryOutput, fitted, shared_boundary_net
 from boxseg.ops.devices import fast_precision, resolve_device, turn_on
+from boxseg.structures.errors import BoxsegError, ImageError
 
 
 class Boundaries:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from boxseg.core.masks import BoxMask
-from boxseg.core.windows import Window
 from boxseg.labelgen.base import BoxwiseGenerator, Scene
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.windows import Window
 
 
 class FilledBox(BoxwiseGenerator):

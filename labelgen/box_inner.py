@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from boxseg.core.masks import BoxMask
-from boxseg.core.windows import Window
 from boxseg.labelgen.base import BoxwiseGenerator, Scene
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.windows import Window
 
 SHARE = 0.2  # of the area
 

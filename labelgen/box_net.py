@@ -5,10 +5,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.masks import BoxMask, or_ellipse
 from boxseg.inference.instance import InstancePredictor
 from boxseg.labelgen.base import Generator, Options, Scene
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.masks import BoxMask, or_ellipse
 
 
 class BoxNet(Generator):

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from boxseg.core.masks import BoxMask
 from boxseg.inference.prompted import PromptedPredictor
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.models.prompted_file import shipped_path
+from boxseg.structures.masks import BoxMask
 
 
 class BoxSam(Generator):

@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.masks import BoxMask, ClassImage
-from boxseg.core.recipe import CleanUpSettings, CrfSettings
-from boxseg.core.records import Box, ClassMap, Pixels, Sample
-from boxseg.core.sizes import shrunk
-from boxseg.core.windows import Mask, Window
 from boxseg.ops.decisions import best_classes, decide
+from boxseg.structures.masks import BoxMask, ClassImage
+from boxseg.structures.recipe import CleanUpSettings, CrfSettings
+from boxseg.structures.records import Box, ClassMap, Pixels, Sample
+from boxseg.structures.sizes import shrunk
+from boxseg.structures.windows import Mask, Window
 
 _EXCLUDED = 20.0  # nats; far more than a CRF can make up
 _THICK = 0.022  # of the image's longer side; a thinner dispute is about the outline, which SAM draws better

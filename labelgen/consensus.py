@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from boxseg.core.files import digest
-from boxseg.core.masks import BoxMask
 from boxseg.labelgen.base import Generator, Scene
+from boxseg.structures.digests import digest
+from boxseg.structures.masks import BoxMask
 
 
 def agree(first: BoxMask, second: BoxMask) -> BoxMask:

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from boxseg.core.images import resize_image
-from boxseg.core.windows import Window
+from boxseg.io.images import resize_image
 from boxseg.labelgen.base import Scene
 from boxseg.labelgen.boundaries import Boundaries
 from boxseg.ops.grabcut import BOX, Crops
+from boxseg.structures.windows import Window
 
 
 def stretch(image: NDArray[np.uint8], window: Window, margin: int) -> NDArray[np.uint8]:

@@ -1,8 +1,8 @@
 """`ellipse`: the ellipse that fits in the box."""
 
-from boxseg.core.masks import BoxMask, inscribed_ellipse
-from boxseg.core.windows import Window
 from boxseg.labelgen.base import BoxwiseGenerator, Scene
+from boxseg.structures.masks import BoxMask, inscribed_ellipse
+from boxseg.structures.windows import Window
 
 
 class Ellipse(BoxwiseGenerator):

@@ -5,10 +5,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from boxseg.core.masks import BoxMask, inscribed_ellipse
-from boxseg.core.records import Pixels
-from boxseg.core.windows import Mask, Window
 from boxseg.labelgen.base import BoxwiseGenerator, Scene
+from boxseg.structures.masks import BoxMask, inscribed_ellipse
+from boxseg.structures.records import Pixels
+from boxseg.structures.windows import Mask, Window
 
 ROUNDS = 5
 MARGIN = 0.4  # share of the box's size on each side that is the background sample

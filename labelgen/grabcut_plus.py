@@ -10,10 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.masks import BoxMask, inscribed_ellipse
-from boxseg.core.records import Pixels
-from boxseg.core.threads import map_idle
-from boxseg.core.windows import Window
+from boxseg.io.threads import map_idle
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.boundaries import Boundaries
 from boxseg.labelgen.crops import cut_out, make_crops
@@ -21,6 +18,9 @@ from boxseg.ops.cut_quality import estimate_iou
 from boxseg.ops.devices import Batches
 from boxseg.ops.grabcut import Crops, Energy, grabcut_plus
 from boxseg.ops.outline import full_resolution
+from boxseg.structures.masks import BoxMask, inscribed_ellipse
+from boxseg.structures.records import Pixels
+from boxseg.structures.windows import Window
 
 
 class GrabCutPlus(Generator):

@@ -8,13 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.masks import BoxMask
-from boxseg.core.records import Pixels
-from boxseg.core.windows import Window
 from boxseg.labelgen.base import Options
 from boxseg.labelgen.grabcut_plus import GrabCutPlus
 from boxseg.ops.grabcut import Crops, Runs, grabcut_plus
 from boxseg.ops.outline import full_resolution
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.records import Pixels
+from boxseg.structures.windows import Window
 
 RUNS = 150
 JITTER = 0.05  # of the box's size, for each side

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.images import resize_image
-from boxseg.core.masks import BoxMask, inscribed_ellipse
-from boxseg.core.sizes import shrunk
-from boxseg.core.windows import Window
+from boxseg.io.images import resize_image
 from boxseg.labelgen.base import BoxwiseGenerator, Options, Scene
 from boxseg.labelgen.boundaries import Boundaries
 from boxseg.labelgen.mcg_files import Chooser, read_proposals
 from boxseg.ops.hierarchy import RegionGraph, RegionTree, check_leaves, find_leaves
 from boxseg.ops.outline import full_resolution
 from boxseg.ops.proposals import Pick, best_group
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.masks import BoxMask, inscribed_ellipse
+from boxseg.structures.sizes import shrunk
+from boxseg.structures.windows import Window
 
 ZOOM, SIZES = 0.75, (384, 640)
 """Hierarchies are built on the image at this zoom, or as near as keeps its longer side within these pixels."""

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.matlab import read_mat
-from boxseg.core.records import Boxes
+from boxseg.io.matlab import read_mat
 from boxseg.ops.hierarchy import leaf_boxes
 from boxseg.ops.proposals import Pick
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.records import Boxes
 
 Chooser = Callable[[Boxes, NDArray[np.int64], Pick], NDArray[np.bool_]]
 """From a box and each leaf's pixels in its ellipse to the leaves of its proposal."""

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.masks import BoxMask
-from boxseg.core.records import Pixels
-from boxseg.core.windows import Window
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.records import Pixels
+from boxseg.structures.windows import Window
 
 _SIDE, _CONTEXT_SIDE = 32, 48
 _LEVELS = 6  # of each channel in the histograms

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from difflib import get_close_matches
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.plugins import load_class
 from boxseg.labelgen.base import Generator, Options
 from boxseg.labelgen.consensus import Consensus
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.plugins import load_class
 
 DEFAULT_METHOD = "box-sam"
 GENERATORS = {

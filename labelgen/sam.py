@@ -11,15 +11,15 @@ import torch.nn.functional as F
 import transformers
 from numpy.typing import NDArray
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import read_json
-from boxseg.core.images import resize_image
-from boxseg.core.masks import BoxMask, or_ellipse
-from boxseg.core.windows import Window
+from boxseg.io.files import read_json
+from boxseg.io.images import resize_image
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.models.preprocessing import Normalise
 from boxseg.models.pretrained import folder_fingerprint, model_folder, transformers_model
 from boxseg.ops.devices import Batches, fast_precision, resolve_device, turn_on
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.masks import BoxMask, or_ellipse
+from boxseg.structures.windows import Window
 
 DEFAULT_MODEL = "facebook/sam2.1-hiera-tiny"
 _SIZE, _SHORT_SIZE = 896, 672

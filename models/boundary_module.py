@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
-from boxseg.core.recipe import OptimiserSettings
-from boxseg.models.boundary_net import BoundaryNet
+from boxseg.models.networks.boundary_net import BoundaryNet
 from boxseg.models.optimisation import configure
 from boxseg.models.preprocessing import resize
+from boxseg.structures.recipe import OptimiserSettings
 
 _BOUNDARY_WEIGHT = 4.0  # boundary pixels are rare
 _SIDE_WEIGHT = 0.15

@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 
-from boxseg.core.masks import BoxMask
-from boxseg.core.recipe import OptimiserSettings
-from boxseg.core.windows import Window
 from boxseg.metrics.objects import mask_iou
+from boxseg.models.networks.segmenter import Segmenter
 from boxseg.models.optimisation import configure
-from boxseg.models.segmenter import Segmenter
 from boxseg.models.semantic_module import SELECTION_METRIC
 from boxseg.ops.box_crops import paste
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.recipe import OptimiserSettings
+from boxseg.structures.windows import Window
 
 
 class InstanceModule(pl.LightningModule):

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import require_version, write_bytes
-from boxseg.core.recipe import CrfSettings, NetworkSettings, PredictSettings
-from boxseg.core.records import ClassMap
+from boxseg.io.files import require_version, write_bytes
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.recipe import CrfSettings, NetworkSettings, PredictSettings
+from boxseg.structures.records import ClassMap
 
 if TYPE_CHECKING:  # `box-sam` reads its weights on a CPU without loading torch
     from torch import Tensor

@@ -6,7 +6,7 @@ import torch
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import nn
 
-from boxseg.core.recipe import OptimiserSettings
+from boxseg.structures.recipe import OptimiserSettings
 
 
 def configure(

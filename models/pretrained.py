@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import digest, file_digest, read_json
-from boxseg.core.recipe import NetworkSettings
+from boxseg.io.files import file_digest, read_json
+from boxseg.structures.digests import digest
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.recipe import NetworkSettings
 
 
 def model_folder(name: str) -> Path:

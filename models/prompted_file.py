@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.crop_frame import SIZE_STEP, CropSizes
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike
-from boxseg.core.rendering import Rendering, recorded_rendering
+from boxseg.io.files import PathLike
 from boxseg.models.model_file import model_path, read_model
+from boxseg.ops.crop_frame import SIZE_STEP, CropSizes
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.rendering import Rendering, recorded_rendering
 
 TASK = "prompted"
 ARCHITECTURES = {"box-sam": "box_sam.BoxSamNetwork", "box-sam-fast": "box_sam_fast.BoxSamFastNetwork"}

@@ -10,11 +10,11 @@ import torch.nn.functional as F
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 
-from boxseg.core.recipe import OptimiserSettings
+from boxseg.models.networks.prompted import Prediction, PromptedNetwork, cell_centres
 from boxseg.models.optimisation import configure
-from boxseg.models.prompted import Prediction, PromptedNetwork, cell_centres
 from boxseg.ops.clicks import next_click
 from boxseg.ops.devices import has_native_bfloat16
+from boxseg.structures.recipe import OptimiserSettings
 
 _CLICKED = 3 / 8  # the share of a batch, worst masks first, that is done again with clicks
 _CLICK_COUNTS = (1, 2, 1, 3, 1, 2, 3, 5)  # by step, in turn

@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 
-from boxseg.core.recipe import OptimiserSettings
-from boxseg.core.records import ClassMap
 from boxseg.metrics.semantic import class_counts, class_ious
+from boxseg.models.networks.segmenter import Segmenter
 from boxseg.models.optimisation import configure
-from boxseg.models.segmenter import Segmenter
 from boxseg.ops.decisions import best_classes
+from boxseg.structures.recipe import OptimiserSettings
+from boxseg.structures.records import ClassMap
 
 SELECTION_METRIC = "val/box_miou"
 """mIoU against labels made from the validation boxes. It alone picks checkpoints and rounds."""

@@ -9,7 +9,7 @@ import pytest
 
 import fabricate
 from boxseg.cli.main import _parse, main
-from boxseg.workflows.recipes import PANOPTIC_FOLDER, recipe_names
+from boxseg.engine.recipes import PANOPTIC_FOLDER, recipe_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

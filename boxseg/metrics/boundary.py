@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
-from boxseg.core.jit import kernel
+from boxseg.structures.jit import kernel
 
 TOLERANCE = 0.0075  # of the image's diagonal
 Integers = NDArray[np.int64]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as coco_mask
 
-from boxseg.core.run_lengths import Rle
+from boxseg.io.run_lengths import Rle
 
 _REGION_THRESHOLDS = (0.5, 0.75)
 _COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10).tolist()

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxseg.core.masks import BoxMask, box_ious
-from boxseg.core.records import Boxes
-from boxseg.core.windows import Mask
+from boxseg.structures.masks import BoxMask, box_ious
+from boxseg.structures.records import Boxes
+from boxseg.structures.windows import Mask
 
 
 class ObjectScore(NamedTuple):

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from boxseg.core.crop_frame import NEGATIVE, POSITIVE
-from boxseg.core.windows import Mask
+from boxseg.ops.crop_frame import NEGATIVE, POSITIVE
+from boxseg.structures.windows import Mask
 
 
 def next_click(found: Mask, true: Mask, labelled: Mask, rng: Generator | None = None) -> tuple[float, float, int]:

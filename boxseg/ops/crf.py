@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.recipe import CrfSettings
 from boxseg.ops.lattice import Lattice, build_lattice
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.recipe import CrfSettings
 
 _LANES = 8  # classes in a vector
 _PRUNED_AFTER = (1, 2, 3)  # iterations, from 0

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.jit import kernel
+from boxseg.structures.jit import kernel
 
 Floats = NDArray[np.float32]
 _LANES = 8

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from boxseg.core.images import resize_image
-from boxseg.core.recipe import CrfSettings
-from boxseg.core.records import Pixels
-from boxseg.core.sizes import shrunk
+from boxseg.io.images import resize_image
 from boxseg.ops import binned_crf
+from boxseg.structures.recipe import CrfSettings
+from boxseg.structures.records import Pixels
+from boxseg.structures.sizes import shrunk
 
 _VALUES_AT_ONCE = 1 << 25
 _CELL = 5  # pixels; a coarser grid is refined first, so that the bands along the outlines are narrow

@@ -10,8 +10,8 @@ from itertools import chain
 
 import torch
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.threads import Item, Result, map_idle
+from boxseg.io.threads import Item, Result, map_idle
+from boxseg.structures.errors import BoxsegError
 
 _GPU_TURNS = {
     "cuda": threading.BoundedSemaphore(2),  # one thread queues work while another waits for its results

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.crop_frame import POSITIVE, CropScores
-from boxseg.core.records import Clicks, Pixels
-from boxseg.core.windows import Mask, Window
+from boxseg.ops.crop_frame import POSITIVE, CropScores
 from boxseg.ops.edge_fit import fit_to_edges
+from boxseg.structures.records import Clicks, Pixels
+from boxseg.structures.windows import Mask, Window
 
 GENEROSITY = 3.0
 """Logits in favour of the object, times 1 − quality. The less sure a mask is, the lower lies the threshold that gives

@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.crop_frame import CropScores
-from boxseg.core.records import Pixels
-from boxseg.core.windows import Mask, Window
+from boxseg.ops.crop_frame import CropScores
+from boxseg.structures.records import Pixels
+from boxseg.structures.windows import Mask, Window
 
 # In pixels of the crop:
 _SMOOTHING = 0.8  # of the logits

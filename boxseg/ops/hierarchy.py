@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.records import Boxes, Pixels
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.records import Boxes, Pixels
 
 Integers = NDArray[np.int64]
 LEAVES = ("watershed", "slic", "seeds")

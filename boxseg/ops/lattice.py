@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.jit import kernel
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.jit import kernel
 
 _CPU_POINTS = 1 << 14  # at once, so that the temporaries stay in cache
 

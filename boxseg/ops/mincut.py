@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from boxseg.core.errors import BoxsegError
+from boxseg.structures.errors import BoxsegError
 
 NEIGHBOURS = ((0, 1), (1, -1), (1, 0), (1, 1))
 """(dy, dx) of the four edges that each pixel owns."""

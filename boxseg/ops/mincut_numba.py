@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.core.jit import kernel
+from boxseg.structures.jit import kernel
 
 Floats = NDArray[np.float32]
 _STRIP = 1024  # pixels that take both half-steps while they are in the L1 cache

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.crop_frame import CropScores
-from boxseg.core.masks import BoxMask, box_ious
-from boxseg.core.windows import Mask, Window
+from boxseg.ops.crop_frame import CropScores
 from boxseg.ops.drawing import tidy
+from boxseg.structures.masks import BoxMask, box_ious
+from boxseg.structures.windows import Mask, Window
 
 _RIVALS = 16  # for each box, those that overlap it most; this bounds the work where thousands are piled up
 _COVERED = 0.75  # of the smaller mask: from this share on, it lies on the other

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.images import resize_image
-from boxseg.core.jit import kernel
-from boxseg.core.records import Pixels
-from boxseg.core.windows import Mask, Window
+from boxseg.io.images import resize_image
+from boxseg.structures.jit import kernel
+from boxseg.structures.records import Pixels
+from boxseg.structures.windows import Mask, Window
 
 _SHARP = 1.5  # pixels in a cell, below which interpolation is as good as any outline
 _REACH = 4  # pixels; the band round the outline is half as wide on each side

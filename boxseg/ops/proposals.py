@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.masks import box_ious
-from boxseg.core.records import Boxes
 from boxseg.ops.hierarchy import RegionTree
+from boxseg.structures.masks import box_ious
+from boxseg.structures.records import Boxes
 
 GROUP = 4  # regions in a proposal, at most
 _CANDIDATES = 40  # regions from each hierarchy

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxseg.core.images import read_image, read_sample, resize_image
-from boxseg.core.label_folder import LabelFolder, overlay_path
-from boxseg.core.private_paths import last_name, without_folders
-from boxseg.core.processes import map_cores
-from boxseg.core.records import Box, Sample
-from boxseg.core.sizes import shrunk
+from boxseg.io.images import read_image, read_sample, resize_image
+from boxseg.io.private_paths import last_name, without_folders
+from boxseg.io.processes import map_cores
+from boxseg.store.label_folder import LabelFolder, overlay_path
+from boxseg.structures.records import Box, Sample
+from boxseg.structures.sizes import shrunk
 from boxseg.viz.overlay import class_overlay, object_overlay
 from boxseg.viz.page import embedded, write_page
 

@@ -3,11 +3,12 @@
 import cv2
 import numpy as np
 
-from boxseg.core.images import resize_image
-from boxseg.core.masks import PALETTE, BoxMask, ClassImage
-from boxseg.core.records import Boxes, Pixels
-from boxseg.core.sizes import shrunk
-from boxseg.core.windows import Mask
+from boxseg.io.images import resize_image
+from boxseg.io.mask_files import PALETTE
+from boxseg.structures.masks import BoxMask, ClassImage
+from boxseg.structures.records import Boxes, Pixels
+from boxseg.structures.sizes import shrunk
+from boxseg.structures.windows import Mask
 
 FOREGROUND, UNSURE, BOX = (255, 0, 170), (255, 225, 120), (0, 230, 255)
 _COLOURS = np.minimum(255, PALETTE.astype(int) * 2).astype(np.uint8)

@@ -8,8 +8,8 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from boxseg.core.files import atomic
-from boxseg.core.records import Pixels
+from boxseg.io.files import atomic
+from boxseg.structures.records import Pixels
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
 

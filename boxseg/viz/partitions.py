@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from boxseg.core.images import resize_image, resize_indices
-from boxseg.core.masks import box_ious
-from boxseg.core.partition import Partition
-from boxseg.core.records import Pixels
-from boxseg.core.sizes import shrunk
+from boxseg.io.images import resize_image, resize_indices
+from boxseg.structures.masks import box_ious
+from boxseg.structures.partition import Partition
+from boxseg.structures.records import Pixels
+from boxseg.structures.sizes import shrunk
 
 _MOST_NAMES = 60  # more would hide the picture
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from boxseg.core.files import read_text
-from boxseg.core.private_paths import last_name, without_paths
-from boxseg.core.run_folder import RunFolder
+from boxseg.io.files import read_text
+from boxseg.io.private_paths import last_name, without_paths
+from boxseg.store.run_folder import RunFolder
 from boxseg.viz.page import write_page
 
 _WIDTH, _HEIGHT, _MOST_POINTS = 400, 200, 800

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.images import list_files
-from boxseg.core.matlab import read_mat
-from boxseg.core.records import ClassMap
-from boxseg.core.splits import role
 from boxseg.datamodules.formats.listing import Entry, Listing, Request
+from boxseg.io.images import list_files
+from boxseg.io.matlab import read_mat
+from boxseg.structures.records import ClassMap
+from boxseg.structures.splits import role
 
 
 def recognises(path: Path) -> bool:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import is_json_list, is_ours, mentions
-from boxseg.core.records import ClassMap
-from boxseg.core.splits import ROLES, split_in, split_name
 from boxseg.datamodules.formats.listing import Format, Listing, Request
+from boxseg.io.files import is_json_list, is_ours, mentions
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.records import ClassMap
+from boxseg.structures.splits import ROLES, split_in, split_name
 
 
 @dataclass(frozen=True)

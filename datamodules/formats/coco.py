@@ -4,15 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import is_json_list, read_json
-from boxseg.core.label_folder import read_manifest
-from boxseg.core.records import Box, ClassMap, Id
-from boxseg.core.run_lengths import decode_runs
-from boxseg.core.splits import split_name
 from boxseg.datamodules.formats.coco_panoptic import as_instances, is_panoptic
 from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import Entry, Listing, Request, corners_of, extent, number, stated_shape, turned
+from boxseg.io.files import is_json_list, read_json
+from boxseg.io.run_lengths import decode_runs
+from boxseg.store.label_folder import read_manifest
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.records import Box, ClassMap, Id
+from boxseg.structures.splits import split_name
 
 
 def recognises(path: Path) -> bool:

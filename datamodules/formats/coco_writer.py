@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from boxseg.core.coco_json import Row, coco_image, write_coco
-from boxseg.core.polygons import to_polygons
-from boxseg.core.processes import map_cores
-from boxseg.core.records import Box, Id, Sample
-from boxseg.core.run_lengths import decode_runs, encode
 from boxseg.datamodules.formats.writing import Export
+from boxseg.io.coco_json import Row, coco_image, write_coco
+from boxseg.io.polygons import to_polygons
+from boxseg.io.processes import map_cores
+from boxseg.io.run_lengths import decode_runs, encode
+from boxseg.structures.records import Box, Id, Sample
 
 INDEX = "annotations.json"
 

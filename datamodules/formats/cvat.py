@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import read_xml
-from boxseg.core.images import list_files
-from boxseg.core.records import Corners
-from boxseg.core.splits import split_name
 from boxseg.datamodules.formats.listing import Listing, Problems, Request, number, stated_shape, turned
 from boxseg.datamodules.formats.named import Record, Shape, as_listing
+from boxseg.io.files import read_xml
+from boxseg.io.images import list_files
+from boxseg.structures.errors import BoxsegError, ImageError
+from boxseg.structures.records import Corners
+from boxseg.structures.splits import split_name
 
 
 def recognises(path: Path) -> bool:

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from boxseg.core import limits
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import read_json
-from boxseg.core.masks import box_ious
-from boxseg.core.records import Box, ClassMap, Dataset, Sample
-from boxseg.core.run_lengths import decode_runs
 from boxseg.datamodules.formats import coco
 from boxseg.datamodules.formats.listing import ClassNames, Entry, Problems
 from boxseg.datamodules.formats.plausibility import check_boxes
 from boxseg.datamodules.formats.samples import usable_boxes
+from boxseg.io.files import read_json
+from boxseg.io.run_lengths import decode_runs
+from boxseg.structures import limits
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.masks import box_ious
+from boxseg.structures.records import Box, ClassMap, Dataset, Sample
 
 _COMPARED = 200  # boxes of an image, which are enough to tell a numbering
 

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import is_ours
-from boxseg.core.images import SUFFIXES, list_files
 from boxseg.datamodules.formats.listing import Problems, Request
+from boxseg.io.files import is_ours
+from boxseg.io.images import SUFFIXES, list_files
+from boxseg.structures.errors import BoxsegError, ImageError
 
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 """Label Studio puts it before the name of an uploaded file."""

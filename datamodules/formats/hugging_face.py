@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import read_text
-from boxseg.core.splits import split_name
 from boxseg.datamodules.formats.listing import Listing, Request, corners_of, number, stated_shape
 from boxseg.datamodules.formats.named import Record, Shape, as_listing, parsing
+from boxseg.io.files import read_text
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.splits import split_name
 
 _CLASS_KEYS = ("category", "categories", "label", "labels", "category_id", "class")
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from boxseg.core.files import read_lines
-from boxseg.core.splits import ROLES, role, split_in, split_name
 from boxseg.datamodules.formats.listing import Entry, Listing
+from boxseg.io.files import read_lines
+from boxseg.structures.splits import ROLES, role, split_in, split_name
 
 _RANKS = ("trainval", *ROLES)  # of two lists that name an image, the later wins
 

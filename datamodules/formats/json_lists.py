@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import is_json_list, read_json
-from boxseg.core.images import list_files
 from boxseg.datamodules.formats.coco import field
 from boxseg.datamodules.formats.label_studio import read_task
 from boxseg.datamodules.formats.listing import Listing, Problems, Request, corners_of, number
 from boxseg.datamodules.formats.named import Record, Shape, as_listing, parsing
+from boxseg.io.files import is_json_list, read_json
+from boxseg.io.images import list_files
+from boxseg.structures.errors import BoxsegError
 
 
 def _of_images(folder: Path) -> list[Path]:

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import mentions, read_lines, read_text
 from boxseg.datamodules.formats.listing import Listing, Request, UndeclaredClassError, corners_of, number
 from boxseg.datamodules.formats.named import Record, Shape, as_listing
+from boxseg.io.files import mentions, read_lines, read_text
+from boxseg.structures.errors import BoxsegError
 
 _LINE = re.compile(r"(.*?)((?:\s+-?[\d.]+,\S*)*)")
 

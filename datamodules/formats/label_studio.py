@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.images import SUFFIXES
-from boxseg.core.records import Corners
 from boxseg.datamodules.formats.coco import field
 from boxseg.datamodules.formats.finder import UPLOAD_PREFIX
 from boxseg.datamodules.formats.listing import Problems, number, stated_shape, turned
 from boxseg.datamodules.formats.named import Record, Shape
+from boxseg.io.images import SUFFIXES
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.records import Corners
 
 _SHAPE = ("x", "y", "width", "height", "rotation", "radiusX", "radiusY", "points", "rle")
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.reading import Columns
-from boxseg.core.records import Box, ClassMap, Corners, Id, Problem, Severity, class_key
+from boxseg.structures.errors import BoxsegError, ImageError
+from boxseg.structures.reading import Columns
+from boxseg.structures.records import Box, ClassMap, Corners, Id, Problem, Severity, class_key
 
 
 @dataclass

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from boxseg.core.errors import ImageError
-from boxseg.core.files import mentions, read_json
 from boxseg.datamodules.formats.listing import Listing, Request, corners_of, number
 from boxseg.datamodules.formats.named import Record, Shape, as_listing, parsing
+from boxseg.io.files import mentions, read_json
+from boxseg.structures.errors import ImageError
 
 _USUAL_THRESHOLD = 0.2  # of version 5, for a file that states none
 

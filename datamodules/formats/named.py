@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import is_ours
-from boxseg.core.records import Box, Corners
 from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import ClassNames, Entry, Listing, Problems, Request
+from boxseg.io.files import is_ours
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.records import Box, Corners
 
 
 class Shape(NamedTuple):

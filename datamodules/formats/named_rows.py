@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import mentions, read_text, relative_name
-from boxseg.core.images import list_files
 from boxseg.datamodules.formats.listing import Listing, Request, corners_of, extent, number
 from boxseg.datamodules.formats.named import Record, Shape, as_listing
+from boxseg.io.files import mentions, read_text, relative_name
+from boxseg.io.images import list_files
+from boxseg.structures.errors import BoxsegError
 
 _NUMBER = rb"[-+\d.eE]+"
 _IMAGE_FOLDERS = ("image_2", "images", "image", "JPEGImages")

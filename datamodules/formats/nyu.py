@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import atomic, cache_folder, digest, write_json
-from boxseg.core.matlab import read_mat
-from boxseg.core.partition import Partition, segment_ids, write_segments
 from boxseg.datamodules.formats import coco
 from boxseg.datamodules.formats.listing import Listing, Request
+from boxseg.io.files import atomic, cache_folder, write_json
+from boxseg.io.mask_files import write_segments
+from boxseg.io.matlab import read_mat
+from boxseg.structures.digests import digest
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.partition import Partition, segment_ids
 
 _COCO_NAMES = {
     "television": "tv",

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from boxseg.core.images import SUFFIXES, list_files
-from boxseg.core.records import ClassMap
 from boxseg.datamodules.formats.listing import Entry, Listing, Request
+from boxseg.io.images import SUFFIXES, list_files
+from boxseg.structures.records import ClassMap
 
 
 def recognises(path: Path) -> bool:

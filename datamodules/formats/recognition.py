@@ -3,10 +3,6 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import MARKER, UNFINISHED, is_ours
-from boxseg.core.images import list_files
-from boxseg.core.splits import ROLES, split_name
 from boxseg.datamodules.formats import (
     bsds,
     coco,
@@ -28,6 +24,10 @@ from boxseg.datamodules.formats import (
 from boxseg.datamodules.formats.bundle import Bundle
 from boxseg.datamodules.formats.listing import Format
 from boxseg.datamodules.formats.yolo_layout import NAME_FILES, config_file
+from boxseg.io.files import MARKER, UNFINISHED, is_ours
+from boxseg.io.images import list_files
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.splits import ROLES, split_name
 
 
 class Known(NamedTuple):

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from boxseg.core import limits
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import PathLike, mentions, require_local
-from boxseg.core.reading import Columns, Reading
-from boxseg.core.records import Dataset, Problem, Sample
-from boxseg.core.splits import same_split, split_name
 from boxseg.datamodules.formats.implied_splits import with_implied_splits
 from boxseg.datamodules.formats.listing import Listing, Problems, Request, no_such_split
 from boxseg.datamodules.formats.recognition import FORMATS, candidates, unwrapped
 from boxseg.datamodules.formats.samples import build_samples
+from boxseg.io.files import PathLike, mentions, require_local
+from boxseg.structures import limits
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.reading import Columns, Reading
+from boxseg.structures.records import Dataset, Problem, Sample
+from boxseg.structures.splits import same_split, split_name
 
 _LABELS = rb'<bndbox|"coordinates"|"shapes"|^\W*\d+( [-\d.e]+){4}'  # unlike a caption or a camera's notes
 _FEW_UNDECLARED = 0.05  # of the images, or up to three of them; with more, the list of classes is wrong

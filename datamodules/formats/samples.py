@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
-from boxseg.core import limits
-from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import relative_name
-from boxseg.core.images import decode, read_header
-from boxseg.core.processes import map_cores
-from boxseg.core.raster_files import Header
-from boxseg.core.reading import Columns, Reading
-from boxseg.core.records import Box, Sample, fit_box
-from boxseg.core.rendering import Levels, Rendering, choose_levels, value_range
-from boxseg.core.threads import map_threads
 from boxseg.datamodules.formats.listing import Entry, Listing, Problems
 from boxseg.datamodules.formats.plausibility import check_boxes
+from boxseg.io.files import relative_name
+from boxseg.io.images import decode, read_header
+from boxseg.io.processes import map_cores
+from boxseg.io.raster_files import Header
+from boxseg.io.threads import map_threads
+from boxseg.structures import limits
+from boxseg.structures.errors import BoxsegError, ImageError
+from boxseg.structures.reading import Columns, Reading
+from boxseg.structures.records import Box, Sample, fit_box
+from boxseg.structures.rendering import Levels, Rendering, choose_levels, value_range
 
 _MEASURED = 24  # images, spread over the data set, that choose its levels
 _SLACK = 2.0  # pixels by which a box may overhang its image

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from boxseg.core.class_lists import VOC
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import read_lines
-from boxseg.core.matlab import read_mat
-from boxseg.core.records import Box
-from boxseg.core.splits import split_name
 from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import Entry, Listing, Request
+from boxseg.io.files import read_lines
+from boxseg.io.matlab import read_mat
+from boxseg.structures.class_lists import VOC
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.records import Box
+from boxseg.structures.splits import split_name
 
 
 def _root(path: Path) -> Path:

@@ -9,12 +9,6 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
-from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import read_text
-from boxseg.core.images import SUFFIXES, read_header
-from boxseg.core.reading import LAYOUTS, Columns
-from boxseg.core.records import Box, class_key
-from boxseg.core.splits import role, split_name
 from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import (
     ClassNames,
@@ -27,6 +21,12 @@ from boxseg.datamodules.formats.listing import (
     turned,
 )
 from boxseg.datamodules.formats.table_header import Meanings, header_keys, meanings_of
+from boxseg.io.files import read_text
+from boxseg.io.images import SUFFIXES, read_header
+from boxseg.structures.errors import BoxsegError, ImageError
+from boxseg.structures.reading import LAYOUTS, Columns
+from boxseg.structures.records import Box, class_key
+from boxseg.structures.splits import role, split_name
 
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _RETINANET = ("file", "x0", "y0", "x1", "y1", "class")  # its files have no header

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.reading import LAYOUTS, Columns
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.reading import LAYOUTS, Columns
 
 # Headers are compared as `header_keys` gives them. Each field's names are in order of preference.
 _NAMES = {

@@ -4,10 +4,10 @@ import math
 from pathlib import Path
 from typing import Any
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import mentions, read_json
 from boxseg.datamodules.formats.listing import Listing, Request, corners_of, extent, number
 from boxseg.datamodules.formats.named import Record, Shape, as_listing, parsing
+from boxseg.io.files import mentions, read_json
+from boxseg.structures.errors import BoxsegError
 
 
 def recognises(path: Path) -> bool:

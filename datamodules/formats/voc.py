@@ -7,12 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-from boxseg.core.class_lists import VOC
-from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import MARKER, read_lines, read_xml
-from boxseg.core.images import SUFFIXES, list_files, open_image
-from boxseg.core.records import Box, Corners, class_key
-from boxseg.core.splits import is_held_out, role, split_name
 from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import (
     ClassNames,
@@ -24,6 +18,12 @@ from boxseg.datamodules.formats.listing import (
     stated_shape,
     turned,
 )
+from boxseg.io.files import MARKER, read_lines, read_xml
+from boxseg.io.images import SUFFIXES, list_files, open_image
+from boxseg.structures.class_lists import VOC
+from boxseg.structures.errors import BoxsegError, ImageError
+from boxseg.structures.records import Box, Corners, class_key
+from boxseg.structures.splits import is_held_out, role, split_name
 
 IGNORED_LINE = "ignored:224,224,192::"
 """In `labelmap.txt`, the colour of ignore, which is no class."""

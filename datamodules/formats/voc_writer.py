@@ -6,14 +6,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import write_text
-from boxseg.core.masks import PALETTE, write_class_image
-from boxseg.core.processes import map_cores
-from boxseg.core.records import Sample
-from boxseg.core.windows import Window
 from boxseg.datamodules.formats.voc import IGNORED_LINE
 from boxseg.datamodules.formats.writing import Export
+from boxseg.io.files import write_text
+from boxseg.io.mask_files import PALETTE, write_class_image
+from boxseg.io.processes import map_cores
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.records import Sample
+from boxseg.structures.windows import Window
 
 INDEX = "labelmap.txt"
 _MOST = 254  # classes, and objects in an image

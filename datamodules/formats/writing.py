@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from boxseg.core.files import atomic
-from boxseg.core.images import plain_format, read_sample
-from boxseg.core.label_folder import LabelFolder
-from boxseg.core.masks import BoxMask, ClassImage
-from boxseg.core.partition import Partition
-from boxseg.core.records import Box, ClassMap, Sample, unused_id
-from boxseg.core.run_lengths import encode
-from boxseg.core.splits import effective_roles, role, seeded_holdout
-from boxseg.core.windows import Window
+from boxseg.io.files import atomic
+from boxseg.io.images import plain_format, read_sample
+from boxseg.io.run_lengths import encode
+from boxseg.store.label_folder import LabelFolder
+from boxseg.structures.masks import BoxMask, ClassImage
+from boxseg.structures.partition import Partition
+from boxseg.structures.records import Box, ClassMap, Sample, unused_id
+from boxseg.structures.splits import effective_roles, role, seeded_holdout
+from boxseg.structures.windows import Window
 
 _VALIDATION = 0.1  # the share of a split that is made where a format needs one
 

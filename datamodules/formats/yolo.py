@@ -6,10 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.files import is_ours, mentions, read_lines, read_text
-from boxseg.core.images import SUFFIXES, list_files
-from boxseg.core.records import Box, ClassMap
 from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import Entry, Listing, Problems, Request
 from boxseg.datamodules.formats.yolo_layout import (
@@ -25,6 +21,10 @@ from boxseg.datamodules.formats.yolo_layout import (
     split_sources,
 )
 from boxseg.datamodules.formats.yolo_rows import POSE, Rows, are_keypoints, split_rows
+from boxseg.io.files import is_ours, mentions, read_lines, read_text
+from boxseg.io.images import SUFFIXES, list_files
+from boxseg.structures.errors import BoxsegError, ImageError
+from boxseg.structures.records import Box, ClassMap
 
 
 def recognises(path: Path) -> bool:

@@ -6,9 +6,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import is_ours, mentions, read_text, read_yaml
-from boxseg.core.splits import ROLES, split_name
+from boxseg.io.files import is_ours, mentions, read_text, read_yaml
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.splits import ROLES, split_name
 
 _YAML = (".yaml", ".yml")
 SPLITS = ("train", "val", "valid", "test")

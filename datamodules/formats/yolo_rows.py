@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from boxseg.core import limits
-from boxseg.core.errors import BoxsegError, ImageError
-from boxseg.core.images import read_header
-from boxseg.core.reading import LAYOUTS, Columns
-from boxseg.core.records import Box
 from boxseg.datamodules.formats.listing import UndeclaredClassError, corners_of, extent, number, turned
+from boxseg.io.images import read_header
+from boxseg.structures import limits
+from boxseg.structures.errors import BoxsegError, ImageError
+from boxseg.structures.reading import LAYOUTS, Columns
+from boxseg.structures.records import Box
 
 POSE = "looks like pose data (a box, then keypoints); in data.yaml, declare `kpt_shape`, or else `task: segment`"
 _NO_POSE = ("segment", "obb")

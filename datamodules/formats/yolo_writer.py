@@ -4,13 +4,13 @@ import logging
 
 import yaml
 
-from boxseg.core.errors import BoxsegError
-from boxseg.core.files import write_text
-from boxseg.core.polygons import join, to_polygons
-from boxseg.core.processes import map_cores
-from boxseg.core.records import Sample
-from boxseg.core.splits import ROLES, split_name
 from boxseg.datamodules.formats.writing import Export
+from boxseg.io.files import write_text
+from boxseg.io.polygons import join, to_polygons
+from boxseg.io.processes import map_cores
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.records import Sample
+from boxseg.structures.splits import ROLES, split_name
 
 INDEX = "data.yaml"
 

@@ -8,21 +8,21 @@ import numpy as np
 import torch
 from scipy.stats import spearmanr
 
-from boxseg.core.images import read_image
-from boxseg.core.masks import BoxMask
-from boxseg.core.records import Boxes, Pixels, Sample
-from boxseg.core.threads import map_threads
-from boxseg.core.windows import Window
 from boxseg.datamodules.truth import true_objects
+from boxseg.engine.data import load_dataset
 from boxseg.experiments.benchmarks.harness import VOC, fresh, show, timed
 from boxseg.experiments.benchmarks.labels import SIX_SETS
+from boxseg.io.images import read_image
+from boxseg.io.threads import map_threads
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.registry import create_generator
 from boxseg.labelgen.sam import DEFAULT_MODEL
 from boxseg.metrics.objects import boundary_iou, mask_iou
 from boxseg.ops.clicks import next_click
 from boxseg.ops.devices import has_native_bfloat16
-from boxseg.workflows.data import load_dataset
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.records import Boxes, Pixels, Sample
+from boxseg.structures.windows import Window
 
 METHODS = ("box-sam", "box-sam-fast", "grabcut+")
 _SHIFT = 0.1  # of the box: the most by which a side is moved

@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-from boxseg.core.label_folder import LabelFolder
 from boxseg.experiments.benchmarks.harness import OUT, VOC, fresh, show, timed
+from boxseg.store.label_folder import LabelFolder
 
 _READ = """
 import sys

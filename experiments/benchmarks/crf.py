@@ -6,13 +6,13 @@ from collections import defaultdict
 import torch
 import torch.nn.functional as F
 
-from boxseg.core.images import read_image
-from boxseg.core.recipe import CrfSettings
-from boxseg.core.threads import map_threads
 from boxseg.datamodules.truth import true_semantic
+from boxseg.engine.data import load_dataset
 from boxseg.experiments.benchmarks.harness import VOC, show
+from boxseg.io.images import read_image
+from boxseg.io.threads import map_threads
 from boxseg.ops.crf import dense_crf
-from boxseg.workflows.data import load_dataset
+from boxseg.structures.recipe import CrfSettings
 
 _IMAGES = 20
 

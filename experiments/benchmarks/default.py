@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from boxseg.core.images import read_sample
-from boxseg.core.label_folder import LabelFolder
 from boxseg.experiments.benchmarks.harness import OUT, VOC, fresh, show, timed, val_miou
+from boxseg.io.images import read_sample
+from boxseg.store.label_folder import LabelFolder
 
 
 def export_agreement(run: Path, masks: Path, every: int = 10) -> tuple[float, float]:

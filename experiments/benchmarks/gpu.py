@@ -8,14 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch.utils.data import DataLoader
 
-from boxseg.core.label_folder import LabelFolder
-from boxseg.core.threads import core_count
 from boxseg.datamodules.sampling import StepBatches
 from boxseg.datamodules.semantic import Target, TrainingCrops
+from boxseg.engine.data import load_dataset
+from boxseg.engine.recipes import load_recipe
 from boxseg.experiments.benchmarks.harness import OUT, VOC, fresh, timed
-from boxseg.models.segmenter import Segmenter
-from boxseg.workflows.data import load_dataset
-from boxseg.workflows.recipes import load_recipe
+from boxseg.io.threads import core_count
+from boxseg.models.networks.segmenter import Segmenter
+from boxseg.store.label_folder import LabelFolder
 
 _IMAGES, _STEPS = 10_582, 300
 _SETTINGS = {

@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from boxseg.core.label_folder import LabelFolder
-from boxseg.workflows.data import load_dataset
-from boxseg.workflows.evaluate import score_folder
+from boxseg.api.evaluate import score_folder
+from boxseg.engine.data import load_dataset
+from boxseg.store.label_folder import LabelFolder
 
 DATA = Path(os.environ.get("BOXSEG_DATA", "../shared/data"))
 VOC = DATA / "voc2007"

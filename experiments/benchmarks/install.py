@@ -34,8 +34,8 @@ def main() -> None:
         assert {file.split("/")[0] for file in files if ".dist-info" not in file} == {"boxseg"}
         for needed in (
             "py.typed",
-            "experiments/quick.yaml",
-            "experiments/panoptic/paper.yaml",
+            "experiments/recipes/quick.yaml",
+            "experiments/recipes/panoptic/paper.yaml",
             "weights/boundary.safetensors",
             "weights/box-sam.safetensors",
             "weights/box-sam.onnx",

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from boxseg.core.label_folder import LabelFolder
+from boxseg.api.evaluate import Scores, score_folder
+from boxseg.engine.data import load_dataset
 from boxseg.experiments.benchmarks.harness import OUT, VOC, fresh, show, timed
 from boxseg.experiments.benchmarks.sam import plain_loop
 from boxseg.experiments.benchmarks.workloads import workload
-from boxseg.workflows.data import load_dataset
-from boxseg.workflows.evaluate import Scores, score_folder
+from boxseg.store.label_folder import LabelFolder
 
 _VAL = (VOC, "--split", "val")
 

@@ -12,17 +12,17 @@ from pathlib import Path
 
 import boxseg
 from boxseg.cli.main import main as command
-from boxseg.core.label_folder import LabelFolder
 from boxseg.experiments.benchmarks.harness import OUT, fresh, show
 from boxseg.experiments.benchmarks.workloads import workload
+from boxseg.store.label_folder import LabelFolder
 
 KILLS = 20
 # Processes start with the libraries loaded, so that the kills fall into the work and not into the imports.
 _PRELOAD = [
-    "boxseg.workflows.train",
-    "boxseg.workflows.predict",
-    "boxseg.workflows.panoptic",
-    "boxseg.models.smp_deeplab",
+    "boxseg.api.train",
+    "boxseg.api.predict",
+    "boxseg.api.panoptic",
+    "boxseg.models.networks.smp_deeplab",
 ]
 _CONTEXT = multiprocessing.get_context("forkserver")
 

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-from boxseg.core.images import read_image
-from boxseg.core.label_folder import LabelFolder
-from boxseg.core.masks import BoxMask
-from boxseg.core.records import Dataset, Sample
-from boxseg.core.threads import map_threads
-from boxseg.core.windows import Window
+from boxseg.api.evaluate import compare_objects, mean
 from boxseg.datamodules.truth import true_objects
+from boxseg.engine.data import load_dataset
 from boxseg.experiments.benchmarks.harness import DATA, VOC, fresh, show, timed
+from boxseg.io.images import read_image
+from boxseg.io.threads import map_threads
 from boxseg.labelgen.grabcut import opencv_grabcut
 from boxseg.metrics.objects import mask_iou
-from boxseg.workflows.data import load_dataset
-from boxseg.workflows.evaluate import compare_objects, mean
+from boxseg.store.label_folder import LabelFolder
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.records import Dataset, Sample
+from boxseg.structures.windows import Window
 
 SETS = {  # the data, its split, and the pixels that an object must exceed to count
     "voc": (VOC, "val", 0),

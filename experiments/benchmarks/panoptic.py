@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from boxseg.core.class_lists import VOC
-from boxseg.core.images import read_image
-from boxseg.core.label_folder import LabelFolder
-from boxseg.core.panoptic_recipe import PanopticRecipe
 from boxseg.datamodules.truth import object_indices
+from boxseg.engine.data import load_dataset
+from boxseg.engine.evaluate_partitions import score_partitions
 from boxseg.experiments.benchmarks.harness import DATA, OUT, fresh, show, timed
-from boxseg.inference.open_set import Detected, Partitioner
+from boxseg.inference.panoptic.annealing import anneal
+from boxseg.inference.panoptic.partitioner import Detected, Partitioner
+from boxseg.io.images import read_image
 from boxseg.metrics.open_set import VOID, Overlaps, Tally
-from boxseg.ops.annealing import anneal
-from boxseg.workflows.data import load_dataset
-from boxseg.workflows.evaluate_partitions import score_partitions
+from boxseg.store.label_folder import LabelFolder
+from boxseg.structures.class_lists import VOC
+from boxseg.structures.panoptic_recipe import PanopticRecipe
 
 TRUTH = DATA / "coco-panoptic" / "annotations" / "panoptic_val2017.json"
 _TUNED_ON = 30  # the first by file name

@@ -13,13 +13,13 @@ import torch.nn.functional as F
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from boxseg.core.recipe import Recipe
-from boxseg.core.records import Sample
-from boxseg.core.windows import Window
 from boxseg.inference.semantic import SemanticPredictor
 from boxseg.labelgen.grabcut import opencv_grabcut
 from boxseg.labelgen.sam import DEFAULT_MODEL
 from boxseg.ops.crf import dense_crf
+from boxseg.structures.recipe import Recipe
+from boxseg.structures.records import Sample
+from boxseg.structures.windows import Window
 
 Peer = Callable[[Sample], object]
 

@@ -1,7 +1,7 @@
 """What rounds gain from filled boxes, with the clean-up and without it (Naive). Scores are before the CRF."""
 
-from boxseg.core.run_folder import RunFolder
 from boxseg.experiments.benchmarks.harness import VOC, fresh, show, timed
+from boxseg.store.run_folder import RunFolder
 
 _NAIVE = {"outside_boxes": False, "min_area": 0, "crf": False, "box_classes": False, "first_labels": 0}
 

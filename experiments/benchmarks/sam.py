@@ -11,7 +11,7 @@ from boxseg.experiments.benchmarks.labels import COLUMNS, SETS, measure
 _LOOP = """
 import sys
 from boxseg.experiments.benchmarks.peers import sam_loop
-from boxseg.workflows.data import load_dataset
+from boxseg.engine.data import load_dataset
 list(map(sam_loop(), (sample for sample in load_dataset(sys.argv[1]).samples if sample.objects)))
 """
 

@@ -16,15 +16,15 @@ import numpy as np
 from PIL import Image
 
 from boxseg.cli.main import main as command
-from boxseg.core.label_folder import LabelFolder, semantic_path
-from boxseg.core.processes import map_cores
-from boxseg.core.records import Sample
-from boxseg.core.threads import map_threads
 from boxseg.datamodules.semantic import Target, TrainingCrops
+from boxseg.engine.recipes import load_recipe
 from boxseg.experiments.benchmarks import peers
 from boxseg.experiments.benchmarks.harness import OUT, fresh, show, timed, tiny_model
 from boxseg.experiments.benchmarks.workloads import workload
-from boxseg.workflows.recipes import load_recipe
+from boxseg.io.processes import map_cores
+from boxseg.io.threads import map_threads
+from boxseg.store.label_folder import LabelFolder, semantic_path
+from boxseg.structures.records import Sample
 
 INPUTS = {
     "1 image": (1, None, None),

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from boxseg.engine.data import load_dataset
 from boxseg.experiments.benchmarks.harness import OUT, VOC
-from boxseg.workflows.data import load_dataset
 
 
 def workload(images: int, longest: int | None = None, boxes: int | None = None, classes: int = 20) -> Path:

@@ -12,7 +12,7 @@ import boxseg
 import fabricate
 from boxseg import BoxsegError
 from boxseg.cli.main import main
-from boxseg.core.images import read_sample
+from boxseg.io.images import read_sample
 from fabricate import save, scene, voc_object, write
 
 CASES = Path(__file__).parents[1] / "cases"

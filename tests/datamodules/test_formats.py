@@ -11,7 +11,7 @@ import fabricate
 from boxseg import BoxsegError
 from boxseg.datamodules.formats.registry import scan
 from boxseg.datamodules.truth import true_semantic
-from boxseg.workflows.data import load_dataset
+from boxseg.engine.data import load_dataset
 from fabricate import save, scene, voc_object, write
 
 WRITERS = [fabricate.voc, fabricate.coco, fabricate.yolo, fabricate.table]

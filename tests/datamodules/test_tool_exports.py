@@ -14,7 +14,7 @@ import boxseg
 import fabricate
 from boxseg import BoxsegError
 from boxseg.datamodules.formats.registry import scan
-from boxseg.workflows.data import load_dataset
+from boxseg.engine.data import load_dataset
 from fabricate import NAMES, scene, scenes, voc_object, write
 
 EXPECTED = [(NAMES[kind], *box) for seed in range(2) for kind, box, _ in scene(seed)[1]]

@@ -1,8 +1,8 @@
 import numpy as np
 
-from boxseg.core.recipe import DataSettings
 from boxseg.datamodules.augmentation import training_transform
 from boxseg.datamodules.sampling import StepBatches
+from boxseg.structures.recipe import DataSettings
 from fabricate import scene
 
 

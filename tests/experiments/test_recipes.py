@@ -6,9 +6,9 @@ from torch import nn
 
 import boxseg
 import fabricate
-from boxseg.core.run_folder import RunFolder
-from boxseg.models.segmenter import Segmenter
-from boxseg.workflows.recipes import load_recipe, recipe_names
+from boxseg.engine.recipes import load_recipe, recipe_names
+from boxseg.models.networks.segmenter import Segmenter
+from boxseg.store.run_folder import RunFolder
 
 
 @pytest.mark.parametrize("name", recipe_names())

@@ -9,12 +9,12 @@ import torch
 
 import boxseg
 import fabricate
-from boxseg.core.images import resize_image
-from boxseg.core.recipe import CrfSettings, NetworkSettings, PredictSettings
-from boxseg.core.records import ClassMap
+from boxseg.engine.recipes import load_recipe
+from boxseg.io.images import resize_image
 from boxseg.models.model_file import ModelCard, read_model, save_model
-from boxseg.models.segmenter import ARCHITECTURES, Segmenter
-from boxseg.workflows.recipes import load_recipe
+from boxseg.models.networks.segmenter import ARCHITECTURES, Segmenter
+from boxseg.structures.recipe import CrfSettings, NetworkSettings, PredictSettings
+from boxseg.structures.records import ClassMap
 
 WITHOUT_BOXSEG = """
 import sys

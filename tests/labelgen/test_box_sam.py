@@ -10,10 +10,10 @@ import torch
 from skimage.data import astronaut, coffee
 
 import boxseg
-from boxseg.core.crop_frame import CropFrame, CropRequest
 from boxseg.inference.prompted_onnx import OnnxRunner
 from boxseg.inference.prompted_torch import TorchRunner
 from boxseg.models.prompted_file import ARCHITECTURES, PromptedModel, graph_path, shipped_path
+from boxseg.ops.crop_frame import CropFrame, CropRequest
 from fabricate import iou, scene
 
 CUP = [76, 17, 482, 390]

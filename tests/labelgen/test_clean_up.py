@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from boxseg.core.recipe import CleanUpSettings, CrfSettings
-from boxseg.core.records import Box, ClassMap, Sample
 from boxseg.labelgen.clean_up import relabel, settled, with_hints
+from boxseg.structures.recipe import CleanUpSettings, CrfSettings
+from boxseg.structures.records import Box, ClassMap, Sample
 
 OFF = {"outside_boxes": False, "min_area": 0, "crf": False}
 PREDICTED = [1, 1, 1, 2, 0, 0, 0, 2, 0, 0]

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from boxseg.core.threads import map_threads
-from boxseg.core.windows import Window
+from boxseg.io.threads import map_threads
 from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.registry import GENERATORS, METHODS, create_generator
+from boxseg.structures.windows import Window
 from fabricate import iou, scene
 
 IMAGE, OBJECTS = scene(1)

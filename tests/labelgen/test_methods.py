@@ -6,12 +6,12 @@ from skimage.data import coffee
 
 import boxseg
 import fabricate
-from boxseg.core.label_folder import LabelFolder
-from boxseg.core.masks import BoxMask
-from boxseg.core.windows import Window
 from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.consensus import agree
 from boxseg.labelgen.registry import create_generator
+from boxseg.store.label_folder import LabelFolder
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.windows import Window
 from fabricate import iou, save, scene
 
 

@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from boxseg.core.masks import BoxMask
-from boxseg.core.windows import Window
 from boxseg.metrics.objects import boundary_iou
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.windows import Window
 
 
 def test_boundary_iou_is_that_of_the_rims():

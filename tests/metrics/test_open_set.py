@@ -5,7 +5,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from torchmetrics.functional.detection import panoptic_quality
 
-from boxseg.core.run_lengths import encode_whole
+from boxseg.io.run_lengths import encode_whole
 from boxseg.metrics.instances import Comparison, Found, Ranking, TrueObject
 from boxseg.metrics.open_set import VOID, Overlaps, Tally
 

@@ -6,15 +6,15 @@ import torch
 from scipy.io import loadmat
 from torchmetrics.functional.classification import multiclass_jaccard_index
 
-from boxseg.core.masks import BoxMask
-from boxseg.core.records import Box, Sample
-from boxseg.core.run_lengths import encode
-from boxseg.core.windows import Window
+from boxseg.api.evaluate import compare_objects
 from boxseg.datamodules.formats.bsds import read_annotations
+from boxseg.io.run_lengths import encode
 from boxseg.metrics.boundary import boundary_counts, f_measure, thin_ridges
 from boxseg.metrics.objects import mask_iou, match_boxes
 from boxseg.metrics.semantic import class_counts, class_ious
-from boxseg.workflows.evaluate import compare_objects
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.records import Box, Sample
+from boxseg.structures.windows import Window
 
 
 def test_class_ious_equal_torchmetrics():

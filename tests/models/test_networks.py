@@ -8,10 +8,10 @@ import torch
 from safetensors.torch import save_file
 
 from boxseg import BoxsegError
-from boxseg.core.recipe import NetworkSettings
 from boxseg.models.memo import remembering
-from boxseg.models.mobilenet import MobileNetTrunk
-from boxseg.models.segmenter import ARCHITECTURES, Segmenter
+from boxseg.models.networks.mobilenet import MobileNetTrunk
+from boxseg.models.networks.segmenter import ARCHITECTURES, Segmenter
+from boxseg.structures.recipe import NetworkSettings
 
 CASES = [(name, task) for name in ARCHITECTURES for task in ("semantic", "instance")]
 

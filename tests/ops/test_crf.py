@@ -3,9 +3,9 @@ import torch
 import torch.nn.functional as F
 from skimage.data import coffee
 
-from boxseg.core.recipe import CrfSettings
 from boxseg.ops.crf import dense_crf
 from boxseg.ops.decisions import best_classes
+from boxseg.structures.recipe import CrfSettings
 
 IMAGES = torch.tensor(coffee()[::5, ::5].copy())[None]
 

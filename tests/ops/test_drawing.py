@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boxseg.core.crop_frame import CropFrame, CropScores
-from boxseg.core.masks import BoxMask
-from boxseg.core.windows import Window
 from boxseg.ops.clicks import next_click
+from boxseg.ops.crop_frame import CropFrame, CropScores
 from boxseg.ops.drawing import tidy
 from boxseg.ops.edge_fit import fit_to_edges
 from boxseg.ops.neighbours import Claim, settle
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.windows import Window
 
 NOWHERE = np.zeros((0, 2), int)
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from boxseg.core.masks import box_ious
 from boxseg.ops.hierarchy import LEAVES, RegionGraph, RegionTree, find_leaves
 from boxseg.ops.proposals import Pick, best_group
+from boxseg.structures.masks import box_ious
 from fabricate import scene
 
 

@@ -1,1 +1,0 @@
-"""Records, image decoding, errors and the label folder. Nothing here imports torch."""

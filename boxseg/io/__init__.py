@@ -1,0 +1,1 @@
+"""Bytes: files, images, run-length codes and polygons. No torch."""

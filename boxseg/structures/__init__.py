@@ -1,0 +1,1 @@
+"""Typed records: boxes, masks, classes, data sets and settings. No torch."""

@@ -1,0 +1,1 @@
+"""Open-set partitions by simulated annealing (Pham et al., 2018)."""
