@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from boxseg.datamodules.formats.bsds import read_annotations
 from boxseg.io.images import read_image, read_sample, resize_image
-from boxseg.store.label_folder import LabelFolder
+from boxseg.store.objects import read_mask
 from boxseg.structures.records import Pixels, Sample
 
 _ANNOTATORS = 5  # partitions per crop; fewer are repeated
@@ -26,7 +26,7 @@ def true_partitions(sample: Sample) -> Example:
 def weak_partitions(sample: Sample, labelled: Sample) -> Example:
     """Each object of a label folder is a region, and so is the background."""
     regions = np.zeros((1, *sample.shape), np.int16)
-    masks = [LabelFolder.mask(labelled, box) for box in sorted(labelled.objects, key=lambda box: -box.area)]
+    masks = [read_mask(labelled, box) for box in sorted(labelled.objects, key=lambda box: -box.area)]
     for mask in masks:
         if mask.unsure is not None:
             regions[0][mask.window.slices][mask.unsure] = -1

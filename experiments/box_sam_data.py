@@ -21,6 +21,7 @@ from boxseg.io.files import read_json, read_lines, write_json, write_text
 from boxseg.io.images import list_files, read_image
 from boxseg.io.run_lengths import encode
 from boxseg.store.label_folder import LabelFolder
+from boxseg.store.objects import read_mask
 from boxseg.structures.masks import BoxMask, box_ious
 from boxseg.structures.records import Box, Id, Sample
 from boxseg.structures.windows import Mask, Window
@@ -107,7 +108,7 @@ def _with_what_stands_on_it(sample: Sample, table: Box, mask: BoxMask) -> Mask:
     cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(mask.full(sample.shape).view(np.uint8))), 1)
     for other in sample.objects:
         if other is not table:
-            LabelFolder.mask(sample, other).paint(hull, 0)
+            read_mask(sample, other).paint(hull, 0)
     return hull[mask.window.slices] > 0
 
 
@@ -118,7 +119,7 @@ def vet_teacher(raw: Path, out: Path) -> None:
     changes: dict[Id | None, Row] = {}
     for sample in folder.samples.values():
         for box in sample.objects:
-            mask = folder.mask(sample, box)
+            mask = read_mask(sample, box)
             if not _is_reliable(box, mask):
                 changes[box.id] = {"rejected": True}
             elif folder.classes.names[box.label - 1] == "diningtable":

@@ -13,6 +13,7 @@ from boxseg.io.files import PathLike
 from boxseg.io.images import verify_sample
 from boxseg.io.processes import map_cores
 from boxseg.store.label_folder import LabelFolder, begun_manifest
+from boxseg.store.objects import read_mask
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.reading import Reading
 from boxseg.structures.records import Dataset, Problem, Sample
@@ -93,7 +94,7 @@ def _checked_folder(folder: LabelFolder, images: PathLike | None) -> Dataset:
             folder.semantic(sample)
             folder.correction(sample)
             for box in sample.objects:
-                folder.mask(sample, box)
+                read_mask(sample, box)
         return problems
 
     problems, samples = Problems(), tuple(folder.samples.values())

@@ -29,6 +29,7 @@ from boxseg.models.instance_module import InstanceModule
 from boxseg.ops.box_crops import crop_one
 from boxseg.store.label_folder import LabelFolder
 from boxseg.store.label_writer import Provenance, Result
+from boxseg.store.objects import read_mask
 from boxseg.structures.masks import compose
 from boxseg.structures.records import Dataset, Pixels, Sample
 from boxseg.structures.sizes import shrunk
@@ -77,7 +78,7 @@ class InstanceTask(SegmenterTask):
             for (sample, _), masks in zip(items, generator([Scene(im, s.corners) for s, im in items]), strict=True):
                 if own := first.find(sample):
                     for k, match in match_boxes(sample.corners, own.corners).items():
-                        earlier = first.mask(own, own.objects[match])
+                        earlier = read_mask(own, own.objects[match])
                         if (
                             masks[k].foreground.mean() < job.recipe.clean_up.min_area
                             and earlier.window == masks[k].window

@@ -14,6 +14,7 @@ from boxseg.engine.data import log
 from boxseg.engine.task import Job
 from boxseg.io.run_lengths import decode_runs
 from boxseg.store.label_folder import LabelFolder
+from boxseg.store.objects import read_mask
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import BoxMask, box_ious
 from boxseg.structures.records import Box, Sample
@@ -23,7 +24,7 @@ _LEAST_VISIBLE = 0.25  # of a mask; if less would be left, the smaller box is no
 
 
 def weak_mask(sample: Sample, box: Box) -> tuple[Mask, Mask | None]:
-    mask = LabelFolder.mask(sample, box)
+    mask = read_mask(sample, box)
     unsure = None if mask.unsure is None else BoxMask(mask.window, mask.unsure).full(sample.shape)
     return mask.full(sample.shape), unsure
 
@@ -34,7 +35,7 @@ def _visible_mask(sample: Sample, box: Box) -> tuple[Mask, Mask | None]:
     visible, overlaps = foreground.copy(), box_ious(np.array([box.corners]), sample.corners)[0]
     for other in compress(sample.objects, overlaps > 0):
         if other.area < box.area:
-            front = LabelFolder.mask(sample, other)
+            front = read_mask(sample, other)
             visible[front.window.slices] &= ~front.foreground
     return visible if visible.sum() > _LEAST_VISIBLE * foreground.sum() else foreground, unsure
 

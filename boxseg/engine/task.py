@@ -15,7 +15,6 @@ from boxseg.engine.labelling import label_dataset
 from boxseg.engine.splits import fully_supervised
 from boxseg.engine.team import Team
 from boxseg.engine.tracking import Tracker
-from boxseg.io.files import file_digest
 from boxseg.io.processes import map_cores
 from boxseg.labelgen.base import Options
 from boxseg.labelgen.registry import is_method, unknown_method
@@ -53,11 +52,7 @@ class Job:
 
     def label_fingerprint(self) -> str:
         folder = self.given_labels
-        return (
-            digest(file_digest(folder.path / "instances.json"), folder.manifest["inputs"])
-            if folder
-            else self.recipe.labels
-        )
+        return folder.fingerprint if folder else self.recipe.labels
 
     def label_path(self, number: int, position: int) -> Path:
         """Where a round keeps the labels of one of the training sets."""

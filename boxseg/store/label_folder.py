@@ -6,20 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from boxseg.io.files import MARKER, file_digest, read_json, require_version
 from boxseg.io.images import read_header
 from boxseg.io.mask_files import read_class_image, read_segments
 from boxseg.io.processes import map_cores
-from boxseg.io.run_lengths import decode_runs
 from boxseg.structures.digests import digest
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.masks import BoxMask, ClassImage
+from boxseg.structures.masks import ClassImage
 from boxseg.structures.partition import Segments
 from boxseg.structures.records import Box, ClassMap, Id, Sample
 from boxseg.structures.rendering import recorded_rendering
-from boxseg.structures.windows import Window
 
 FORMAT_VERSION = 1
 
@@ -68,6 +64,14 @@ class LabelFolder:
             self.samples = self._samples(coco)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise BoxsegError(f"{path}: its manifest.json or instances.json is damaged: {error!r}") from error
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the masks, and of all that they were made from."""
+        return digest(file_digest(self.path / "instances.json"), self.manifest["inputs"])
 
     def _samples(self, coco: dict[str, Any]) -> dict[str, Sample]:
         """Each box's `truth` is its whole annotation in instances.json."""
@@ -186,15 +190,3 @@ class LabelFolder:
     def partition(self, sample: Sample) -> tuple[Segments, dict[int, tuple[int, float]]]:
         """The (H, W) segment ids, and the class index and the score of those that are known."""
         return read_segments(panoptic_path(self.path, sample.name), sample.shape), self._known_segments[sample.id]
-
-    @staticmethod
-    def mask(sample: Sample, box: Box) -> BoxMask:
-        """Its window is the box's, unless the mask reaches further, as a panoptic segment may."""
-        row, keys = box.truth, ("segmentation", "ignore_mask", "whole_mask")
-        runs = {key: decode_runs(row.get(key), sample.shape) for key in keys if key in row or key == keys[0]}
-        window = Window.of(box.corners, sample.shape).joined(runs[keys[0]].extent)
-        foreground, unsure, guess = (
-            np.ascontiguousarray(runs[key].mask(window)) if key in runs else None for key in keys
-        )
-        assert foreground is not None
-        return BoxMask(window, foreground, unsure, row.get("quality"), guess)

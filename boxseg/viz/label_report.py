@@ -10,6 +10,7 @@ from boxseg.io.images import read_image, read_sample, resize_image
 from boxseg.io.private_paths import last_name, without_folders
 from boxseg.io.processes import map_cores
 from boxseg.store.label_folder import LabelFolder, overlay_path
+from boxseg.store.objects import read_mask
 from boxseg.structures.records import Box, Sample
 from boxseg.structures.sizes import shrunk
 from boxseg.viz.overlay import class_overlay, object_overlay
@@ -72,7 +73,7 @@ def write_label_report(folder: LabelFolder, path: Path, pictures: int) -> None:
         image = read_sample(sample)
         return {
             index: embedded(
-                object_overlay(image, folder.mask(sample, box), _OBJECT_SIZE)
+                object_overlay(image, read_mask(sample, box), _OBJECT_SIZE)
                 if (box := rows[index].box)
                 else class_overlay(image, folder.semantic(sample), _IMAGE_SIZE)
             )

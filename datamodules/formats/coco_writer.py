@@ -7,6 +7,7 @@ from boxseg.io.coco_json import Row, coco_image, write_coco
 from boxseg.io.polygons import to_polygons
 from boxseg.io.processes import map_cores
 from boxseg.io.run_lengths import decode_runs, encode
+from boxseg.store.objects import read_mask
 from boxseg.structures.records import Box, Id, Sample
 
 INDEX = "annotations.json"
@@ -29,7 +30,7 @@ def _annotation(export: Export, sample: Sample, box: Box) -> Row:
     if not export.polygons and row.keys() == box.truth.keys():  # no unsure part
         runs = decode_runs(row.get("segmentation"), sample.shape)
         return row | {"area": runs.area, "segmentation": runs.rle}
-    mask = export.folder.mask(sample, box)
+    mask = read_mask(sample, box)
     row["area"] = int(mask.whole.sum())
     if export.polygons:
         return row | {"segmentation": [part.ravel().tolist() for part in to_polygons(mask.whole, mask.window)]}

@@ -15,6 +15,7 @@ from boxseg.io.files import atomic
 from boxseg.io.images import plain_format, read_sample
 from boxseg.io.run_lengths import encode
 from boxseg.store.label_folder import LabelFolder
+from boxseg.store.objects import read_mask
 from boxseg.structures.masks import BoxMask, ClassImage
 from boxseg.structures.partition import Partition
 from boxseg.structures.records import Box, ClassMap, Sample, unused_id
@@ -111,7 +112,7 @@ class Export:
         return sample.name
 
     def objects(self, sample: Sample) -> Iterator[tuple[Box, BoxMask]]:
-        return ((box, self.folder.mask(sample, box)) for box in sample.objects)
+        return ((box, read_mask(sample, box)) for box in sample.objects)
 
     def copy_image(self, sample: Sample, stem: Path, formats: tuple[str, ...] = ("JPEG", "PNG")) -> Path:
         """A copy that every tool decodes to the pixels that the masks belong to; the same bytes where those do."""

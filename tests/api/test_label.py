@@ -13,6 +13,7 @@ import fabricate
 from boxseg import BoxsegError
 from boxseg.io.files import claim
 from boxseg.store.label_folder import LabelFolder
+from boxseg.store.objects import read_mask
 from fabricate import files, iou, scene
 
 
@@ -154,7 +155,7 @@ def test_evaluate_gives_the_scores_that_counting_pixels_does(voc, tmp_path):
     for sample in boxseg.check(voc).dataset.samples:
         indices, own = np.asarray(Image.open(sample.object_mask)), labels.samples[sample.name]
         for value, box in enumerate(own.objects, 1):
-            mask, true = labels.mask(own, box), indices == value
+            mask, true = read_mask(own, box), indices == value
             found = mask.full(sample.shape) & (indices != 255)
             hits = (found & true).sum()
             rows.append((hits / (found | true).sum(), hits / found.sum(), mask.unsure.mean()))

@@ -10,6 +10,7 @@ from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.consensus import agree
 from boxseg.labelgen.registry import create_generator
 from boxseg.store.label_folder import LabelFolder
+from boxseg.store.objects import read_mask
 from boxseg.structures.masks import BoxMask
 from boxseg.structures.windows import Window
 from fabricate import iou, save, scene
@@ -65,7 +66,7 @@ def test_segment_names_bad_input():
 
 def only_mask(path):
     (sample,) = LabelFolder(path).samples.values()
-    return LabelFolder.mask(sample, sample.boxes[0]).full(sample.shape)
+    return read_mask(sample, sample.boxes[0]).full(sample.shape)
 
 
 @pytest.fixture
