@@ -51,17 +51,17 @@ def label(
     """
     team = join_team(device)
     options = Options(device, seed, plain, boundaries, model, proposals, leaves)
-    method = method or team.first(lambda: own_method(Path(out))) or implied_method(options)
+    method = method or team.on_rank_zero(lambda: own_method(Path(out))) or implied_method(options)
     check_options(method, options)
     if sample is not None and sample < 1:
         raise BoxsegError(f"--sample must be 1 or more, not {sample}")
     source = BoxSource(detections or (None if detector else OWN_BOXES), detector, min_score, category_ids)
-    reading = team.first(lambda: going_on_in(out, Reading.of(format, columns, bands, levels, page)))
+    reading = team.on_rank_zero(lambda: going_on_in(out, Reading.of(format, columns, bands, levels, page)))
     boxed = load_boxed(data, split, images, source, device, reading=reading)
     if sample:
         candidates = boxed.dataset.samples
         chosen = seeded_choice([each for each in candidates if each.objects or boxed.detect], sample, seed)
         # What an earlier run has done stays.
-        chosen |= team.first(lambda: {s.name for s in candidates if semantic_path(Path(out), s.name).exists()})
+        chosen |= team.on_rank_zero(lambda: {s.name for s in candidates if semantic_path(Path(out), s.name).exists()})
         boxed = replace(boxed, dataset=replace(boxed.dataset, samples=tuple(s for s in candidates if s.name in chosen)))
     return fill_with_masks(boxed, Path(out), method, create_generator(method, options), team)

@@ -70,7 +70,7 @@ def panoptic(
     if not detections and not detector:
         detections, detector = recipe.detections, recipe.detector
     options = Options(device, seed, model=model)
-    begun = team.first(lambda: _begun_settings(Path(out)))
+    begun = team.on_rank_zero(lambda: _begun_settings(Path(out)))
     recipe = replace(recipe, masks_from=recipe.masks_from or begun.get("masks_from"))
     source = "none" if recipe.method == "threshold" else recipe.masks_from
     source = source or _default_masks_from(begun) or implied_method(options)
@@ -79,7 +79,7 @@ def panoptic(
     if min_score is None:
         min_score = _FILE_SCORE if detections else DETECTOR_SCORE
     boxes = BoxSource(detections, detector, min_score, category_ids)
-    reading = team.first(lambda: going_on_in(out, Reading.of(format, columns, bands, levels, page)))
+    reading = team.on_rank_zero(lambda: going_on_in(out, Reading.of(format, columns, bands, levels, page)))
     boxed = load_boxed(data, split, images, boxes, device, known=known_classes(known or recipe.known), reading=reading)
     dataset = boxed.dataset.keeping(lambda box: not box.crowd)
     partitioner = Partitioner(recipe, device, seed, min_score)
@@ -114,7 +114,7 @@ def panoptic(
         write_bytes(Path(out, "search.gif"), animation(image, partitioner.progress(scene, _FRAMES), names))
 
     if shown:
-        team.first(lambda: draw_search(shown))
+        team.on_rank_zero(lambda: draw_search(shown))
     return summary
 
 

@@ -54,7 +54,7 @@ def predict(
     """
     team, (description, _) = join_team(device), read_model(Path(model), None)
     task, reading = description["task"], Reading.of(format, columns, bands, levels, page)
-    reading = team.first(lambda: going_on_in(out, reading.inheriting(recorded_rendering(description))))
+    reading = team.on_rank_zero(lambda: going_on_in(out, reading.inheriting(recorded_rendering(description))))
     others: dict[str, object] = {"crf": crf or None, "scales": scales, "tile": tile}
     if task == "prompted":
         others["flip"] = flip or None

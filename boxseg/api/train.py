@@ -136,7 +136,7 @@ def _train(
     check_settings(recipe)
     resolve_device(device)  # so that a device that cannot train is refused before any labelling
     labels = given_labels(recipe)
-    training, validation = team.first(lambda: _choose(selection, recipe, run, labels, init, seed))
+    training, validation = team.on_rank_zero(lambda: _choose(selection, recipe, run, labels, init, seed))
     job = Job(recipe, training, validation, run, team, device, seed, labels)
     pl.seed_everything(seed, verbose=False)
     task = _TASKS[recipe.task](job, init)
@@ -144,17 +144,17 @@ def _train(
         task.description["rendering"] = rendering
     steps, tracker = step_count(recipe, task.examples()), Tracker()
     with team.holding(claim(out, "run")), nullcontext() if recipe.optimiser.encoder_lr else remembering():
-        state = team.first(lambda: begin_run(job, task, init, steps))
+        state = team.on_rank_zero(lambda: begin_run(job, task, init, steps))
         figures: list[dict[str, float]] = state["rounds"][: recipe.rounds]
         with team.holding(tracker.tracking(recipe, out, state["id"])):
             for number in range(len(figures) + 1, recipe.rounds + 1):
                 tracker.offset = (number - 1) * steps
                 figures.append(_train_round(job, task, number, tracker))
-                team.first(lambda: run.update(rounds=figures))
+                team.on_rank_zero(lambda: run.update(rounds=figures))
                 log.info("round %d: %s", number, _in_words(figures[-1]))
             scores = [each.get(SELECTION_METRIC, 0) for each in figures]
             chosen = max(number for number, score in enumerate(scores, 1) if score >= max(scores) - _TIE)
-            team.first(lambda: _finish(job, chosen, tracker))
+            team.on_rank_zero(lambda: _finish(job, chosen, tracker))
     problems = tuple(problem for dataset in filter(None, [*training, validation]) for problem in dataset.problems)
     return Trained(out, figures, chosen, problems)
 
@@ -203,9 +203,9 @@ def _train_round(job: Job, task: Task, number: int, tracker: Tracker) -> dict[st
             )
             task.show(folder, tracker, module.global_step - 1)
 
-    job.team.first(keep)
+    job.team.on_rank_zero(keep)
     if number > 1:
-        job.team.first(lambda: drop_checkpoints(job.run.round(number - 1)))
+        job.team.on_rank_zero(lambda: drop_checkpoints(job.run.round(number - 1)))
     return figures
 
 

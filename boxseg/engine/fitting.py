@@ -139,7 +139,7 @@ def fit(
     }
     workers = recipe.data.workers if recipe.data.workers is not None else core_count() - 1 if on_gpu else 0
     data = StepDataModule(training, validation, recipe.data.batch_size, workers, seed)
-    resume = team.first(lambda: last.exists() and bool(load_model(last, recipe.task)))
+    resume = team.on_rank_zero(lambda: last.exists() and bool(load_model(last, recipe.task)))
     with _quiet():
         trainer = _trainer(arguments)
         try:
@@ -151,7 +151,7 @@ def fit(
         except BoxsegError as error:  # from a loader's process, it comes wrapped in a traceback
             raise BoxsegError(str(error).rpartition("Error: ")[2].strip()) from None
         trainer.save_checkpoint(last)
-    return (best if team.first(best.exists) else last), supervisor.best
+    return (best if team.on_rank_zero(best.exists) else last), supervisor.best
 
 
 def drop_checkpoints(folder: Path) -> None:

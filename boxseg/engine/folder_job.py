@@ -94,7 +94,7 @@ def fill_folder(
         return len(chunk), len(todo), failures
 
     with team.holding(claim(out, "label folder")):
-        team.first(writer.begin)
+        team.on_rank_zero(writer.begin)
         own = dataset.samples[team.rank :: team.size]
         written = 0
         failures: dict[str, Problem] = {}
@@ -108,7 +108,7 @@ def fill_folder(
         shares = team.gather((written, failures))
         written = sum(done for done, _ in shares)
         failures = dict(sorted(pair for _, failed in shares for pair in failed.items()))
-        team.first(lambda: writer.finish(failures))
+        team.on_rank_zero(lambda: writer.finish(failures))
     if failures:
         log.warning(summarise(list(failures.values())))
     return Summary(

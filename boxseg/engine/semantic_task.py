@@ -50,7 +50,7 @@ class SemanticTask(SegmenterTask):
                 raise BoxsegError(f"{where}: shares no class name with the training data")
         if folder := job.given_labels:  # so that a missing or damaged mask is reported now
             targets = [target for dataset in job.training for target in self._label_targets(folder, dataset)]
-            job.team.first(lambda: deque(map_threads(Target.__call__, targets), maxlen=0))
+            job.team.on_rank_zero(lambda: deque(map_threads(Target.__call__, targets), maxlen=0))
 
     def prepare(self, number: int) -> tuple[pl.LightningModule, tuple[Any, Any]]:
         recipe, examples = self.job.recipe, []

@@ -100,7 +100,7 @@ class Task(ABC):
                     f"{sample.path}: is to train on its true mask, but the data set has none for it; "
                     "--labels takes a method or a label folder instead"
                 )
-        self.job.team.first(self._read_true_masks)
+        self.job.team.on_rank_zero(self._read_true_masks)
 
     def _read_true_masks(self) -> None:
         """Decode every true mask once, so that a damaged one stops the run before it trains."""

@@ -46,7 +46,7 @@ class Team:
         torch.distributed.all_gather_object(values, value, group=_patient_group())
         return values
 
-    def first(self, step: Callable[[], T]) -> T:
+    def on_rank_zero(self, step: Callable[[], T]) -> T:
         """Run `step` on rank 0 alone. Every rank gets its result, or raises its error."""
         outcome: T | BoxsegError | None
         try:
@@ -62,7 +62,7 @@ class Team:
     def holding(self, resource: AbstractContextManager[None]) -> Iterator[None]:
         """Rank 0 enters `resource` on behalf of all."""
         with ExitStack() as stack:
-            self.first(lambda: stack.enter_context(resource))
+            self.on_rank_zero(lambda: stack.enter_context(resource))
             yield
 
 
