@@ -1,6 +1,5 @@
 """Training a network to segment the object in a box (Khoreva et al., sections 5 and 6)."""
 
-from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ import pytorch_lightning as pl
 
 from boxseg.datamodules.instances import Instance, InstanceCrops, ValidationInstances
 from boxseg.datamodules.truth import has_object_truth
-from boxseg.engine.folder_job import fill_folder
 from boxseg.engine.object_masks import (
     check_given_masks,
     count_instances,
@@ -18,20 +16,18 @@ from boxseg.engine.object_masks import (
     true_mask,
     weak_mask,
 )
+from boxseg.engine.relabelling import relabel_objects
 from boxseg.engine.segmenter_task import SegmenterTask
 from boxseg.engine.task import Job
 from boxseg.engine.tracking import Tracker
 from boxseg.io.images import read_sample, resize_image, resize_indices
 from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.box_net import BoxNet
-from boxseg.metrics.objects import match_boxes
 from boxseg.models.instance_module import InstanceModule
 from boxseg.ops.box_crops import crop_one
 from boxseg.store.label_folder import LabelFolder
-from boxseg.store.label_writer import Provenance, Result
-from boxseg.store.objects import read_mask
 from boxseg.structures.masks import compose
-from boxseg.structures.records import Dataset, Pixels, Sample
+from boxseg.structures.records import Dataset, Sample
 from boxseg.structures.sizes import shrunk
 
 
@@ -70,26 +66,7 @@ class InstanceTask(SegmenterTask):
         return ValidationInstances(instances, self.crop)
 
     def relabel(self, number: int, position: int) -> LabelFolder:
-        """Masks never leave their boxes, so of the paper's clean-up only the reset of small segments applies."""
-        job, dataset = self.job, self.job.training[position]
-        generator, first = BoxNet(Options(job.device, model=job.run.round(number - 1))), job.first_labels(position)
-
-        def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
-            for (sample, _), masks in zip(items, generator([Scene(im, s.corners) for s, im in items]), strict=True):
-                if own := first.find(sample):
-                    for k, match in match_boxes(sample.corners, own.corners).items():
-                        earlier = read_mask(own, own.objects[match])
-                        if (
-                            masks[k].foreground.mean() < job.recipe.clean_up.min_area
-                            and earlier.window == masks[k].window
-                        ):
-                            masks[k] = earlier
-                yield Result(compose(sample, masks, dataset.classes), masks)
-
-        settings, out = {"min_area": job.recipe.clean_up.min_area}, job.label_path(number, position)
-        provenance = Provenance(f"round {number}", settings, job.seed, generator.weights())
-        fill_folder(dataset, out, provenance, produce, job.team, generator.batch)
-        return LabelFolder(out)
+        return relabel_objects(self.relabelling(number, position, None))
 
     def show(self, folder: Path, tracker: Tracker, step: int) -> None:
         if count := self.job.recipe.wandb.overlays:

@@ -8,6 +8,7 @@ from pathlib import Path
 from boxseg.datamodules.truth import has_truth
 from boxseg.engine.data import log
 from boxseg.engine.labelling import label_dataset
+from boxseg.engine.relabelling import Relabelling
 from boxseg.engine.task import Job, Task
 from boxseg.io.private_paths import last_name
 from boxseg.labelgen.base import Options
@@ -70,6 +71,22 @@ class SegmenterTask(Task):
         if number == 1 or self.is_supervised(position):
             return self.first_labels(position)
         return self.relabel(number, position)
+
+    def relabelling(self, number: int, position: int, second_opinion: LabelFolder | None) -> Relabelling:
+        job = self.job
+        return Relabelling(
+            number=number,
+            dataset=job.training[position],
+            model=job.run.round(number - 1),
+            first=job.first_labels(position),
+            second_opinion=second_opinion,
+            out=job.label_path(number, position),
+            clean_up=job.recipe.clean_up,
+            crf=job.recipe.crf,
+            team=job.team,
+            device=job.device,
+            seed=job.seed,
+        )
 
     @abstractmethod
     def relabel(self, number: int, position: int) -> LabelFolder:

@@ -1,8 +1,7 @@
 """Training a segmenter in rounds: train, relabel, clean up, repeat (Khoreva et al., section 3.1)."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,8 @@ from torch import Tensor
 
 from boxseg.datamodules.semantic import Target, TrainingCrops, ValidationImages
 from boxseg.datamodules.truth import has_truth, true_semantic
-from boxseg.engine.folder_job import fill_folder
 from boxseg.engine.labelling import label_dataset
+from boxseg.engine.relabelling import relabel_classes
 from boxseg.engine.segmenter_task import SegmenterTask
 from boxseg.engine.task import Job, labelled
 from boxseg.engine.tracking import Tracker
@@ -25,12 +24,11 @@ from boxseg.io.images import read_sample, resize_image
 from boxseg.io.mask_files import read_class_image
 from boxseg.io.threads import map_threads
 from boxseg.labelgen.base import Options
-from boxseg.labelgen.clean_up import relabel, settled, with_hints
+from boxseg.labelgen.clean_up import with_hints
 from boxseg.models.semantic_module import SemanticModule
 from boxseg.store.label_folder import LabelFolder, semantic_path
-from boxseg.store.label_writer import Provenance, Result
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.records import ClassMap, Dataset, Pixels, Sample
+from boxseg.structures.records import ClassMap, Dataset
 from boxseg.structures.sizes import shrunk
 
 _FILL = 0.6  # the share of its box that a typical object fills
@@ -120,40 +118,9 @@ class SemanticTask(SegmenterTask):
         return ValidationImages(examples, self.job.recipe.model)
 
     def relabel(self, number: int, position: int) -> LabelFolder:
-        job, dataset = self.job, self.job.training[position]
-        predictor = SemanticPredictor(job.run.round(number - 1), job.device)
-        folder = job.first_labels(position)
-        targets = self._label_targets(folder, dataset, dataset.classes)
-        second = dict(
-            zip((s.name for s in dataset.samples), self._second_opinion(position, dataset.classes), strict=False)
-        )
-        first = {sample.name: target for sample, target in zip(dataset.samples, targets, strict=True)}
-        own = dataset.classes.indices_in(self.classes)[: len(dataset.classes)]
-
-        def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
-            for (sample, image), scores in zip(items, predictor.scores([image for _, image in items]), strict=True):
-                labels = first[sample.name]()
-                if second:
-                    labels = settled(labels, second[sample.name](), scores[own])
-                semantic, masks = relabel(
-                    sample,
-                    image,
-                    scores[own],
-                    labels,
-                    dataset.classes,
-                    job.recipe.clean_up,
-                    job.recipe.crf,
-                    labelled(folder, sample).objects,
-                )
-                yield Result(semantic, masks)
-
-        settings = {"clean_up": asdict(job.recipe.clean_up), "crf": asdict(job.recipe.crf)}
-        out = job.label_path(number, position)
-        provenance = Provenance(f"round {number}", settings, job.seed, predictor.fingerprint)
-        fill_folder(
-            dataset, out, provenance, produce, job.team, predictor.batches.size, lambda name: [first[name].path]
-        )
-        return LabelFolder(out)
+        second = self.job.label_path(1, position).with_suffix(".grabcut")
+        has_second = self._second_opinion(position, self.classes)
+        return relabel_classes(self.relabelling(number, position, LabelFolder(second) if has_second else None))
 
     def show(self, folder: Path, tracker: Tracker, step: int) -> None:
         if count := self.job.recipe.wandb.overlays:

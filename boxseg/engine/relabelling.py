@@ -1,0 +1,109 @@
+"""The labels of a later round, made by the model of the round before (Khoreva et al., section 3.1)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxseg.engine.folder_job import fill_folder
+from boxseg.engine.team import Team
+from boxseg.inference.semantic import SemanticPredictor
+from boxseg.labelgen.base import Options, Scene
+from boxseg.labelgen.box_net import BoxNet
+from boxseg.labelgen.clean_up import relabel, settled
+from boxseg.metrics.objects import match_boxes
+from boxseg.store.label_folder import LabelFolder, semantic_path
+from boxseg.store.label_writer import Provenance, Result
+from boxseg.store.objects import read_mask
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.masks import compose
+from boxseg.structures.recipe import CleanUpSettings, CrfSettings
+from boxseg.structures.records import Dataset, Pixels, Sample
+
+
+@dataclass(frozen=True, kw_only=True)
+class Relabelling:
+    """What it takes to make one round's labels for one training set."""
+
+    number: int
+    """The round that will train on the labels, from 2."""
+    dataset: Dataset
+    model: Path
+    """The model of the round before."""
+    first: LabelFolder
+    """The labels of round 1."""
+    second_opinion: LabelFolder | None
+    """GrabCut+'s labels, where the first ones are SAM's. Only `relabel_classes` uses them."""
+    out: Path
+    clean_up: CleanUpSettings
+    crf: CrfSettings
+    team: Team
+    device: str | None
+    seed: int
+
+
+def _own(folder: LabelFolder, sample: Sample) -> Sample:
+    if found := folder.find(sample):
+        return found
+    raise BoxsegError(f"{folder.path}: has no mask for {sample.path}")
+
+
+def relabel_classes(job: Relabelling) -> LabelFolder:
+    """Label the images with a semantic model, and clean its output up with the boxes and the first labels."""
+    dataset = job.dataset
+    predictor = SemanticPredictor(job.model, job.device)
+    own_classes = dataset.classes.indices_in(predictor.model.classes)[: len(dataset.classes)]
+    first = {sample.name: _own(job.first, sample) for sample in dataset.samples}
+
+    def class_map(folder: LabelFolder, sample: Sample) -> NDArray[np.int32]:
+        return folder.classes.indices_in(dataset.classes).take(folder.semantic(_own(folder, sample)))
+
+    def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
+        for (sample, image), scores in zip(items, predictor.scores([image for _, image in items]), strict=True):
+            labels = class_map(job.first, sample)
+            if job.second_opinion:
+                labels = settled(labels, class_map(job.second_opinion, sample), scores[own_classes])
+            semantic, masks = relabel(
+                sample,
+                image,
+                scores[own_classes],
+                labels,
+                dataset.classes,
+                job.clean_up,
+                job.crf,
+                first[sample.name].objects,
+            )
+            yield Result(semantic, masks)
+
+    def inputs(name: str) -> list[Path]:
+        return [semantic_path(job.first.path, first[name].name)]
+
+    settings = {"clean_up": asdict(job.clean_up), "crf": asdict(job.crf)}
+    provenance = Provenance(f"round {job.number}", settings, job.seed, predictor.fingerprint)
+    fill_folder(dataset, job.out, provenance, produce, job.team, predictor.batches.size, inputs)
+    return LabelFolder(job.out)
+
+
+def relabel_objects(job: Relabelling) -> LabelFolder:
+    """Label the boxes with a box-to-mask model.
+
+    Masks never leave their boxes, so of the paper's clean-up only the reset of small segments applies.
+    """
+    dataset = job.dataset
+    generator = BoxNet(Options(job.device, model=job.model))
+
+    def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
+        for (sample, _), masks in zip(items, generator([Scene(im, s.corners) for s, im in items]), strict=True):
+            if own := job.first.find(sample):
+                for k, match in match_boxes(sample.corners, own.corners).items():
+                    earlier = read_mask(own, own.objects[match])
+                    if masks[k].foreground.mean() < job.clean_up.min_area and earlier.window == masks[k].window:
+                        masks[k] = earlier
+            yield Result(compose(sample, masks, dataset.classes), masks)
+
+    settings = {"min_area": job.clean_up.min_area}
+    provenance = Provenance(f"round {job.number}", settings, job.seed, generator.weights())
+    fill_folder(dataset, job.out, provenance, produce, job.team, generator.batch)
+    return LabelFolder(job.out)
