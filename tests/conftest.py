@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 import fabricate
+import released
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -32,6 +33,18 @@ def voc(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def released_models(tmp_path_factory):
+    return released.unpack_models(tmp_path_factory.mktemp("released-models"))
+
+
+@pytest.fixture
+def release(released_models, tmp_path, monkeypatch):
+    """A fresh copy of what the first release wrote, as the current folder; tests/release_1/README.md lists it."""
+    monkeypatch.chdir(folder := released.copy(tmp_path / "release", released_models))
+    return folder
+
+
+@pytest.fixture(scope="session")
 def trained(voc, tmp_path_factory):
     """A run that has learnt `voc`."""
     import boxseg
@@ -43,25 +56,7 @@ def trained(voc, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_sam(tmp_path_factory):
     """The folder of a very small SAM with random weights."""
-    import torch
-    from transformers import SamConfig, SamModel
-
-    torch.manual_seed(0)
-    shared = {"hidden_size": 32, "image_size": 128}
-    vision = {
-        "output_channels": 32,
-        "num_pos_feats": 16,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 1,
-        "mlp_dim": 32,
-    }
-    config = SamConfig(
-        vision_config=shared | vision | {"global_attn_indexes": [0], "initializer_range": 0.02},
-        prompt_encoder_config=shared,
-        mask_decoder_config={"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 1},
-    )
-    SamModel(config).save_pretrained(folder := tmp_path_factory.mktemp("sam"))
-    return folder
+    return fabricate.sam(tmp_path_factory.mktemp("sam"))
 
 
 @pytest.fixture(scope="session")

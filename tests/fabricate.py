@@ -142,6 +142,29 @@ def bsds(root, count=2):
     return root
 
 
+def sam(folder):
+    """A very small SAM with random weights."""
+    import torch
+    from transformers import SamConfig, SamModel
+
+    torch.manual_seed(0)
+    shared = {"hidden_size": 32, "image_size": 128}
+    vision = {
+        "output_channels": 32,
+        "num_pos_feats": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "mlp_dim": 32,
+    }
+    config = SamConfig(
+        vision_config=shared | vision | {"global_attn_indexes": [0], "initializer_range": 0.02},
+        prompt_encoder_config=shared,
+        mask_decoder_config={"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 1},
+    )
+    SamModel(config).save_pretrained(folder)
+    return folder
+
+
 def command(*words):
     return [sys.executable, "-m", "boxseg", *map(str, words)]
 

@@ -1,0 +1,1 @@
+<annotation><object><name>disc</name><bndbox><ymax>50</ymax><xmin>12</xmin><ymin>24</ymin><xmax>38</xmax></bndbox></object><object><name>square</name><bndbox><ymax>48</ymax><xmin>59</xmin><ymin>21</ymin><xmax>87</xmax></bndbox></object></annotation>

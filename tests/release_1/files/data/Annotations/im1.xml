@@ -1,0 +1,1 @@
+<annotation><object><name>square</name><bndbox><ymax>55</ymax><xmin>9</xmin><ymin>24</ymin><xmax>41</xmax></bndbox></object><object><name>disc</name><bndbox><ymax>49</ymax><xmin>55</xmin><ymin>13</ymin><xmax>91</xmax></bndbox></object></annotation>

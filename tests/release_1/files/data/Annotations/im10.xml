@@ -1,0 +1,1 @@
+<annotation><object><name>square</name><bndbox><ymax>43</ymax><xmin>9</xmin><ymin>11</ymin><xmax>41</xmax></bndbox></object><object><name>disc</name><bndbox><ymax>47</ymax><xmin>59</xmin><ymin>19</ymin><xmax>87</xmax></bndbox></object></annotation>

@@ -1,0 +1,1 @@
+<annotation><object><name>square</name><bndbox><ymax>39</ymax><xmin>12</xmin><ymin>13</ymin><xmax>38</xmax></bndbox></object><object><name>disc</name><bndbox><ymax>43</ymax><xmin>56</xmin><ymin>9</ymin><xmax>90</xmax></bndbox></object></annotation>

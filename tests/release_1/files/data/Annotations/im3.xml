@@ -1,0 +1,1 @@
+<annotation><object><name>square</name><bndbox><ymax>51</ymax><xmin>9</xmin><ymin>20</ymin><xmax>41</xmax></bndbox></object><object><name>disc</name><bndbox><ymax>54</ymax><xmin>55</xmin><ymin>18</ymin><xmax>91</xmax></bndbox></object></annotation>

@@ -1,0 +1,1 @@
+<annotation><object><name>disc</name><bndbox><ymax>41</ymax><xmin>11</xmin><ymin>13</ymin><xmax>39</xmax></bndbox></object><object><name>square</name><bndbox><ymax>46</ymax><xmin>57</xmin><ymin>15</ymin><xmax>89</xmax></bndbox></object></annotation>

@@ -1,0 +1,1 @@
+<annotation><object><name>disc</name><bndbox><ymax>45</ymax><xmin>11</xmin><ymin>16</ymin><xmax>39</xmax></bndbox></object><object><name>square</name><bndbox><ymax>48</ymax><xmin>56</xmin><ymin>14</ymin><xmax>90</xmax></bndbox></object></annotation>

@@ -1,0 +1,1 @@
+<annotation><object><name>square</name><bndbox><ymax>42</ymax><xmin>9</xmin><ymin>11</ymin><xmax>41</xmax></bndbox></object><object><name>disc</name><bndbox><ymax>58</ymax><xmin>55</xmin><ymin>21</ymin><xmax>91</xmax></bndbox></object></annotation>

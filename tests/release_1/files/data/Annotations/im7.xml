@@ -1,0 +1,1 @@
+<annotation><object><name>square</name><bndbox><ymax>49</ymax><xmin>8</xmin><ymin>15</ymin><xmax>42</xmax></bndbox></object><object><name>disc</name><bndbox><ymax>44</ymax><xmin>58</xmin><ymin>13</ymin><xmax>88</xmax></bndbox></object></annotation>

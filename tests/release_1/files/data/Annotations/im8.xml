@@ -1,0 +1,1 @@
+<annotation><object><name>square</name><bndbox><ymax>52</ymax><xmin>9</xmin><ymin>20</ymin><xmax>41</xmax></bndbox></object><object><name>disc</name><bndbox><ymax>57</ymax><xmin>56</xmin><ymin>24</ymin><xmax>90</xmax></bndbox></object></annotation>

@@ -1,0 +1,1 @@
+<annotation><object><name>disc</name><bndbox><ymax>39</ymax><xmin>12</xmin><ymin>14</ymin><xmax>38</xmax></bndbox></object><object><name>square</name><bndbox><ymax>45</ymax><xmin>59</xmin><ymin>17</ymin><xmax>87</xmax></bndbox></object></annotation>
