@@ -1,5 +1,6 @@
 """Training examples for `box-sam` and `box-sam-fast`: crops round boxes as people really draw them."""
 
+import random
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -26,7 +27,7 @@ _TINY_SIDES = (10, 70)  # pixels: the range of the objects that are made small f
 _SHRUNK = 0.25  # that are a larger object, made smaller
 _TURNED = 0.25  # that are turned by any angle
 _TIGHTENED = 0.5  # whose box is the mask's extent, and not the box as drawn
-_CARELESS = 0.3  # whose box is moved by `box_jitter`
+_CARELESS = 0.4  # whose box is moved by `box_jitter`
 
 
 class PromptedCrops:
@@ -39,8 +40,10 @@ class PromptedCrops:
     def __init__(self, instances: Sequence[Instance], sizes: CropSizes, settings: DataSettings) -> None:
         self.instances, self.sizes, self.settings = instances, sizes, settings
         self._own_sizes = np.array([sizes.for_box(instance.box.corners) for instance in instances])
+        self._largest = int(self._own_sizes.max())
         counts = Counter(instance.class_name for instance in instances)
         self._weights = np.array([counts[instance.class_name] ** -settings.balance for instance in instances])
+        self._pools: dict[tuple[int, int], tuple[NDArray[np.intp], NDArray[np.float64]]] = {}
         self._camera = camera_transform(settings)
         self._memory = Memory()
 
@@ -50,20 +53,24 @@ class PromptedCrops:
     def __getitem__(self, key: tuple[int, int]) -> tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.uint8]]:
         seed = key[1]
         batch_rng = np.random.default_rng(seed - draw_number(seed) % self.settings.batch_size)
-        size = int(self._own_sizes[self._pick(batch_rng, among=self._own_sizes > 0)])
+        size = int(self._own_sizes[self._pick(batch_rng, self.sizes.smallest, self.sizes.largest)])
         rng = np.random.default_rng([seed, 1])
         if rng.random() < self.settings.made_up:
             patch = made_up_patch(rng, side=self._side_for(size, rng), photo=partial(self._any_photo, rng))
         else:
             patch = self._real_patch(size, rng)
-        self._camera.set_random_seed(int(rng.integers(1 << 31)))
+        self._camera.set_random_state(rng, random.Random(seed))
         image = self._camera(image=patch.image)["image"]
         frame = CropFrame.around(self._drawn_box(patch, rng), size)
         return frame.cut(image), frame.prompt(), frame.cut(patch.target, fill=0)
 
-    def _pick(self, rng: Generator, among: NDArray[np.bool_]) -> int:
-        weights = self._weights * among
-        return int(rng.choice(len(weights), p=weights / weights.sum()))
+    def _pick(self, rng: Generator, smallest: int, largest: int) -> int:
+        """The index of a random object whose own crop has a size in that range."""
+        if (smallest, largest) not in self._pools:
+            indices = np.flatnonzero((self._own_sizes >= smallest) & (self._own_sizes <= largest))
+            self._pools[smallest, largest] = indices, self._weights[indices].cumsum()
+        indices, totals = self._pools[smallest, largest]
+        return int(indices[totals.searchsorted(rng.random() * totals[-1])])
 
     def _side_for(self, size: int, rng: Generator) -> float:
         """A length in pixels for an object that is to get a crop of `size`."""
@@ -72,11 +79,12 @@ class PromptedCrops:
         return float(np.exp(rng.uniform(np.log(low), np.log(max(low, high)))))
 
     def _real_patch(self, size: int, rng: Generator) -> Patch:
-        shrinks = rng.random() < _SHRUNK
-        among = self._own_sizes >= size if shrinks else abs(self._own_sizes - size) <= SIZE_STEP * rng.integers(2)
-        patch = self._patch(self._pick(rng, among))
-        if shrinks:
+        if rng.random() < _SHRUNK:
+            patch = self._patch(self._pick(rng, size, self.sizes.largest))
             patch = patch.shrunk(self._side_for(size, rng) / max(patch.box[2:] - patch.box[:2]))
+        else:
+            leeway = SIZE_STEP * int(rng.integers(2))
+            patch = self._patch(self._pick(rng, size - leeway, size + leeway))
         if self.settings.flip and rng.random() < 0.5:
             patch = patch.mirrored()
         if self.settings.flip and rng.random() < _TURNED:
@@ -91,7 +99,7 @@ class PromptedCrops:
         return np.asarray(box.clip(0, np.tile(patch.image.shape[1::-1], 2)))
 
     def _any_photo(self, rng: Generator) -> NDArray[np.uint8]:
-        return self._patch(self._pick(rng, among=self._own_sizes == self._own_sizes.max())).image
+        return self._patch(self._pick(rng, self._largest, self._largest)).image
 
     def _patch(self, index: int) -> Patch:
         return Patch(*self._memory.recall(index, partial(_read_patch, self.instances[index])))

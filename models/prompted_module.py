@@ -15,10 +15,12 @@ from boxseg.models.optimisation import configure
 from boxseg.ops.clicks import next_click
 from boxseg.ops.devices import has_native_bfloat16
 from boxseg.structures.recipe import OptimiserSettings
+from boxseg.structures.windows import Mask
 
 _CLICKED = 3 / 8  # the share of a batch, worst masks first, that is done again with clicks
 _CLICK_COUNTS = (1, 2, 1, 3, 1, 2, 3, 5)  # by step, in turn
 _CLICK_WEIGHT = 0.5
+_CLICK_STRIDE = 4  # pixels between the places where a simulated click may fall
 
 
 def _iou(found: Tensor, foreground: Tensor, labelled: Tensor) -> Tensor:
@@ -44,6 +46,12 @@ def _losses(prediction: Prediction, prompts: Tensor, foreground: Tensor, labelle
     iou = _iou(_in_box(logits, prompts).float(), (target > 0.5) * labelled, labelled)
     misjudged = F.smooth_l1_loss(prediction.quality, iou, reduction="none", beta=0.05)
     return 2 * entropy / labelled.sum((1, 2)).clamp(min=1) + (1 - overlap) + misjudged / 2, iou
+
+
+def _at_click_places(masks: Tensor) -> Mask:
+    """(B, S, S) masks on the host, thinned out, so that a GPU does not wait long for the clicks."""
+    middle = _CLICK_STRIDE // 2
+    return masks[:, middle::_CLICK_STRIDE, middle::_CLICK_STRIDE].cpu().numpy()
 
 
 class PromptedModule(pl.LightningModule):
@@ -81,12 +89,12 @@ class PromptedModule(pl.LightningModule):
         """Each click corrects the mask that the clicks before it gave. Only the last mask is learnt from."""
         rng = np.random.default_rng([self.global_step, self.global_rank])
         count = _CLICK_COUNTS[self.global_step % len(_CLICK_COUNTS)]
-        true = _in_box(foreground - labelled / 2, prompts).cpu().numpy()
-        known = (labelled > 0.5).cpu().numpy()
+        true = _at_click_places(_in_box(foreground - labelled / 2, prompts))
+        known = _at_click_places(labelled > 0.5)
         for number in range(1, count + 1):
-            found = _in_box(logits, prompts).cpu().numpy()
+            found = _at_click_places(_in_box(logits, prompts))
             clicks = prompts.new_tensor([next_click(*each, rng) for each in zip(found, true, known, strict=True)])
-            clicks[:, :2] /= logits.shape[1]
+            clicks[:, :2] /= found.shape[1]
             prompts = torch.cat([prompts, clicks[:, None]], 1)
             with torch.set_grad_enabled(number == count):
                 prediction = self.network.decode(features, prompts)
