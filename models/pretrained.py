@@ -98,7 +98,13 @@ def transformers_model(kind: Any, name: str, **options: Any) -> Any:
     folder = model_folder(name)
     try:
         model, loaded = kind.from_pretrained(
-            folder, dtype="float32", use_safetensors=True, trust_remote_code=False, output_loading_info=True, **options
+            folder,
+            dtype="float32",
+            use_safetensors=True,
+            trust_remote_code=False,
+            use_kernels=False,  # on a GPU, transformers would download compiled code and run it
+            output_loading_info=True,
+            **options,
         )
     except (OSError, RuntimeError, ValueError) as error:
         raise BoxsegError(f"{name}: cannot be loaded as {kind.__name__}: {error}") from error
