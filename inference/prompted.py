@@ -14,7 +14,7 @@ from boxseg.io.files import PathLike, file_digest
 from boxseg.io.supplied import supplied_boxes, supplied_clicks, supplied_image
 from boxseg.io.threads import map_idle, map_threads
 from boxseg.models.prompted_file import TASK, PromptedModel
-from boxseg.ops.crop_frame import POSITIVE, CropFrame, CropRequest, CropScores
+from boxseg.ops.crop_frame import MARGIN, POSITIVE, CropFrame, CropRequest, CropScores
 from boxseg.ops.drawing import draw_mask
 from boxseg.ops.neighbours import Claim, settle
 from boxseg.structures.errors import BoxsegError
@@ -60,13 +60,33 @@ def _holding(box: Boxes, clicks: Clicks) -> Boxes:
     return np.concatenate([np.vstack([box[:2], pixels]).min(0), np.vstack([box[2:], pixels + 1]).max(0)])
 
 
+def checked_reach(reach: float) -> float:
+    """`reach`, if it lies within what the network sees round a box."""
+    if not 0 <= reach <= MARGIN:
+        raise BoxsegError(f"reach must be a share of the box from 0 to {MARGIN}, not {reach}")
+    return reach
+
+
 class PromptedPredictor:
-    """A `box-sam` or `box-sam-fast` network, ready to run. Calls may come from several threads."""
+    """A `box-sam` or `box-sam-fast` network, ready to run. Calls may come from several threads.
+
+    Args:
+        source: A run, a checkpoint or a model file.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`; by default a GPU if there is one.
+        architecture: If given, `source` must be of it.
+        reach: The share of its box by which a mask may pass each side, from 0 to 0.125. It is for boxes that cut
+            their objects.
+
+    Example:
+        >>> masks = PromptedPredictor("run", reach=0.1)(image, [[76, 17, 482, 390]])  # (1, H, W)
+    """
 
     task = TASK
 
-    def __init__(self, source: PathLike, device: str | None = None, architecture: str | None = None) -> None:
-        """`source` is a run, a checkpoint or a model file. It must be of the `architecture`, if one is given."""
+    def __init__(
+        self, source: PathLike, device: str | None = None, architecture: str | None = None, reach: float = 0.0
+    ) -> None:
+        self.reach = checked_reach(reach)
         model = PromptedModel.read(source, architecture)
         self.card, self.fingerprint = model.card, file_digest(model.path)
         self.rendering = model.rendering
@@ -100,12 +120,11 @@ class PromptedPredictor:
     def _claims(self, requests: Sequence[CropRequest]) -> Iterator[Claim]:
         for start in range(0, len(requests), _BOXES_AT_ONCE):
             part = requests[start : start + _BOXES_AT_ONCE]
-            yield from list(map_idle(_claim, list(zip(part, self.runner(part), strict=True))))
+            yield from list(map_idle(self._claim, list(zip(part, self.runner(part), strict=True))))
 
-
-def _claim(answered: tuple[CropRequest, CropScores]) -> Claim:
-    request, scores = answered
-    window = Window.of(request.frame.box, request.image.shape)
-    foreground = draw_mask(scores, request.image, window, request.clicks)
-    mask, clicked = BoxMask(window, foreground, quality=scores.quality), len(request.clicks) > 0
-    return Claim(mask if clicked else or_ellipse(mask), scores.reduced(), clicked)
+    def _claim(self, answered: tuple[CropRequest, CropScores]) -> Claim:
+        request, scores = answered
+        window = Window.of(request.frame.box, request.image.shape).grown(self.reach, request.image.shape)
+        foreground = draw_mask(scores, request.image, window, request.clicks)
+        mask, clicked = BoxMask(window, foreground, quality=scores.quality), len(request.clicks) > 0
+        return Claim(mask if clicked else or_ellipse(mask), scores.reduced(), clicked)

@@ -18,7 +18,8 @@ SIZE_STEP = 32
 NEGATIVE, POSITIVE, TOP_LEFT, BOTTOM_RIGHT = range(4)
 """The kinds of point in a prompt: two kinds of click, and the box's corners."""
 
-_MARGIN = 0.125  # of the box, on each side
+MARGIN = 0.125
+"""The share of its box that a crop shows beyond each side, at least."""
 _LEAST_MARGIN = 2.0  # pixels, so that a tiny box has some context too
 _ASPECT = 0.25  # 0 stretches every box to a square, and 1 keeps its shape
 _ALIASING = 1.3  # image pixels to a crop pixel, above which the image is averaged before it is sampled
@@ -57,7 +58,7 @@ class CropFrame:
         corners = np.asarray(box, np.float64)
         centre = (corners[:2] + corners[2:]) / 2
         sides = np.maximum(corners[2:] - corners[:2], 1)
-        reach = sides ** (1 - _ASPECT) * sides.max() ** _ASPECT * (0.5 + _MARGIN) + _LEAST_MARGIN
+        reach = sides ** (1 - _ASPECT) * sides.max() ** _ASPECT * (0.5 + MARGIN) + _LEAST_MARGIN
         return cls(corners, centre - reach, 2 * reach / size, size)
 
     def extent(self, shape: Sequence[int]) -> Window:
