@@ -1,0 +1,80 @@
+"""What makes a function one of boxseg's public ones: its arguments are checked, and its docstring is its help.
+
+The files in this folder import nothing heavy at their top, since `boxseg --help` reads them all.
+"""
+
+import functools
+import inspect
+import os
+import re
+import textwrap
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.signatures import did_you_mean, fitted, parameters, takes, wrong_type
+
+PathLike = str | os.PathLike[str]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+SHARED_ARGUMENTS = """
+Args:
+    split: The split to use, such as train or val.
+    images: The folder of the images, if they are not in the usual place.
+    format: The data's format, such as coco, voc or yolo, or the class path of a `Reader`. By default it is recognised.
+    columns: What a table's columns hold, such as `file,x,y,w,h,class` or `class=species`.
+    bands: The bands to show as red, green and blue, counted from 1. One band gives grey.
+    levels: The values to show as black and as white, in images of more than 8 bits. By default they are measured.
+    page: The page of a TIFF or the frame of a DICOM file, from 1.
+    detections: A file of COCO results; or `input` for the input's own boxes, or `none`.
+    detector: A transformers detector by name or folder, such as facebook/detr-resnet-50, or maskrcnn.
+    min_score: Drop detections that score less. By default 0.5 for a detector, and otherwise 0.
+    category_ids: What the detections' ids number: coco, coco80, voc, or names from 1. By default the input's classes.
+    device: cpu, cuda, cuda:N or, for box-sam, mps. By default cuda, if there is one.
+    devices: The number of GPUs, or of CPU processes.
+    seed: The seed of all random choices.
+"""
+"""Arguments that mean the same in every function. A docstring need not describe them again."""
+_ARGS = re.compile(r"^Args:\n((?: {4}.*(?:\n|$))+)", re.MULTILINE)
+
+
+def described_arguments(docstring: str | None) -> dict[str, str]:
+    """The `Args:` of a docstring: each name with its description on one line."""
+    section = _ARGS.search(inspect.cleandoc(docstring or ""))
+    items = re.findall(r"^ {4}\**(\w+): (.*(?:\n {5,}.*)*)", section[1] if section else "", re.MULTILINE)
+    return {name: " ".join(text.split()) for name, text in items}
+
+
+def _with_shared_arguments(function: Callable[..., Any]) -> str:
+    docstring = inspect.cleandoc(function.__doc__ or "")
+    texts = described_arguments(SHARED_ARGUMENTS) | described_arguments(docstring)
+    lines = [f"{name}: {texts[name]}" for name in inspect.signature(function).parameters if name in texts]
+    wrapped = [
+        textwrap.fill(line, 110, initial_indent=" " * 4, subsequent_indent=" " * 8, break_on_hyphens=False)
+        for line in lines
+    ]
+    return _ARGS.sub(lambda _: "\n".join(["Args:", *wrapped, ""]), docstring)
+
+
+def command(function: Function) -> Function:
+    """Make a wrong name or type of an argument a `BoxsegError`, and complete the docstring's `Args:`."""
+    signature, own = inspect.signature(function), parameters(function)
+
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        for name in kwargs:
+            if not takes(function, name):
+                raise BoxsegError(f"{function.__name__} takes no argument {name}{did_you_mean(name, own)}")
+        try:
+            bound = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise BoxsegError(f"{function.__name__}: {error}") from None
+        for name in own.keys() & bound.arguments.keys():
+            try:
+                bound.arguments[name] = fitted(bound.arguments[name], own[name].annotation)
+            except ValueError:
+                raise wrong_type(f"{function.__name__}'s {name}", bound.arguments[name], own[name].annotation) from None
+        return function(*bound.args, **bound.kwargs)
+
+    checked.__doc__ = _with_shared_arguments(function)
+    return cast(Function, checked)
