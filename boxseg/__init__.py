@@ -26,9 +26,11 @@ if TYPE_CHECKING:
     from boxseg.api.report import report
     from boxseg.api.segment import segment
     from boxseg.api.train import train
+    from boxseg.store.label_folder import LabelFolder
 
 __all__ = [
     "BoxsegError",
+    "LabelFolder",
     "check",
     "convert",
     "demo",
@@ -43,12 +45,13 @@ __all__ = [
     "segment",
     "train",
 ]
+_CLASSES = {"LabelFolder": "boxseg.store.label_folder"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'boxseg' has no attribute {name!r}")
-    return getattr(import_module(f"boxseg.api.{name}"), name)
+    return getattr(import_module(_CLASSES.get(name, f"boxseg.api.{name}")), name)
 
 
 def __dir__() -> list[str]:

@@ -29,6 +29,12 @@ def has_object_truth(sample: Sample, box: Box) -> bool:
     return bool(sample.object_mask) or isinstance(box.truth, list | dict)
 
 
+def true_index(box: Box) -> int:
+    """The object's value in `object_indices`."""
+    assert isinstance(box.truth, int)
+    return box.truth
+
+
 def object_indices(sample: Sample) -> tuple[NDArray[Any], int]:
     """The (H, W) map in which each box's `truth` is its object's value, and the value of void."""
     path = sample.object_mask
@@ -38,16 +44,10 @@ def object_indices(sample: Sample) -> tuple[NDArray[Any], int]:
     return read_struct(path)[0] if path.suffix == ".mat" else read_indices(path, sample.shape), 255
 
 
-def _trimmed(mask: Mask) -> BoxMask:
-    rows, columns = np.flatnonzero(mask.any(1)).tolist() or [0], np.flatnonzero(mask.any(0)).tolist() or [0]
-    window = Window(columns[0], rows[0], columns[-1] + 1, rows[-1] + 1)
-    return BoxMask(window, mask[window.slices].copy())
-
-
 def true_crowd(sample: Sample, box: Box) -> BoxMask:
     """A crowd's own mask, or else its box."""
     if sample.panoptic:
-        return _trimmed(object_indices(sample)[0] == box.truth)
+        return BoxMask.of(object_indices(sample)[0] == box.truth)
     if isinstance(box.truth, list | dict):
         return _decode(sample, box)
     window = Window.of(box.corners, sample.shape)
@@ -58,7 +58,7 @@ def true_objects(sample: Sample) -> Truth:
     boxes = sample.objects
     if sample.object_mask:
         indices, void = object_indices(sample)
-        return ((box, _trimmed(indices == box.truth)) for box in boxes), indices == void
+        return ((box, BoxMask.of(indices == box.truth)) for box in boxes), indices == void
     return ((box, _decode(sample, box)) for box in boxes if isinstance(box.truth, list | dict)), None
 
 

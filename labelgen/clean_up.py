@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from boxseg.ops.decisions import best_classes, decide
+from boxseg.store.objects import read_mask, stored_mask
 from boxseg.structures.masks import BoxMask, ClassImage
 from boxseg.structures.recipe import CleanUpSettings, CrfSettings
 from boxseg.structures.records import Box, ClassMap, Pixels, Sample
@@ -30,10 +31,12 @@ def relabel(
     settings: CleanUpSettings,
     crf: CrfSettings,
     rated: Sequence[Box] = (),
+    reviewed: Mask | None = None,
 ) -> tuple[ClassImage, list[BoxMask]]:
     """`scores` (C, h, w) is the network's output, and `first` (H, W) the first round's labels with -1 for ignore.
 
-    `rated` is the boxes of the first labels, as their label folder has them.
+    `rated` is the boxes of the first labels, as their label folder has them. The (H, W) `reviewed` pixels keep their
+    first labels, and so does a mask that a person has accepted or corrected.
     """
     objects = sample.objects
     windows = [Window.of(box.corners, sample.shape) for box in objects]
@@ -59,9 +62,14 @@ def relabel(
         if box.crowd:
             inside = Window.of(box.corners, sample.shape).slices
             labels[inside][first[inside] < 0] = -1
+    if reviewed is not None:
+        labels[reviewed] = first[reviewed]
 
     masks = []
     for box, window in zip(objects, windows, strict=True):
+        if box.state != "generated":
+            masks.append(read_mask(sample, box))
+            continue
         foreground = labels[window.slices] == box.label
         unsure = labels[window.slices] < 0 if foreground.any() else ~foreground
         masks.append(BoxMask(window, foreground, unsure if unsure.any() else None))
@@ -86,7 +94,7 @@ def _with_first_labels(
     """A good first mask has detail that the network is too coarse for, so it counts as far as it is trusted."""
     trust, shape = np.zeros(first.shape, np.float32), shrunk(first.shape, _GRID)
     for box in sorted(rated, key=lambda box: -box.area):
-        quality = min(max(box.truth.get("quality") or 0, 0.5), 0.99)
+        quality = min(max(stored_mask(box).quality or 0, 0.5), 0.99)
         trust[Window.of(box.corners, first.shape).slices] = weight * max(0, np.log(quality / (1 - quality)) - 1)
     maps = torch.tensor(np.stack([first.astype(np.float32), trust]), device=scores.device)
     labels, nats = F.interpolate(maps[None], shape, mode="nearest-exact")[0]

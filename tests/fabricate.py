@@ -41,6 +41,13 @@ def scene(seed, shape=(64, 96)):
     return image.clip(0, 255).astype(np.uint8), objects
 
 
+def rectangle(x0, y0, x1, y1):
+    """A mask of a scene's size."""
+    mask = np.zeros((64, 96), bool)
+    mask[y0:y1, x0:x1] = True
+    return mask
+
+
 def save(path, array, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(array).save(path, **options)

@@ -16,7 +16,8 @@ from boxseg.api.report import report
 from boxseg.api.train import train
 from boxseg.io.files import PathLike, claim
 from boxseg.io.images import read_image, resize_image
-from boxseg.store.label_folder import LabelFolder, overlay_path
+from boxseg.store.label_folder import LabelFolder
+from boxseg.store.layout import overlay_path
 from boxseg.viz.overlay import class_overlay, draw_boxes
 
 _BOXES = [

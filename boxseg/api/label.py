@@ -12,7 +12,7 @@ from boxseg.engine.team import join_team, on_devices
 from boxseg.io.files import PathLike
 from boxseg.labelgen.base import Options
 from boxseg.labelgen.registry import check_options, create_generator, implied_method
-from boxseg.store.label_folder import semantic_path
+from boxseg.store.layout import semantic_path
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.reading import Reading
 

@@ -2,14 +2,16 @@
 
 import logging
 import os
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from boxseg.datamodules.formats.registry import scan
-from boxseg.io.files import PathLike, read_lines
-from boxseg.store.label_folder import begun_manifest
+from boxseg.io.files import PathLike, read_lines, read_text
+from boxseg.store.layout import begun_manifest
+from boxseg.structures.catalogue import Catalogue
 from boxseg.structures.class_lists import COCO, COCO_80, VOC
 from boxseg.structures.digests import digest
 from boxseg.structures.errors import BoxsegError
@@ -92,10 +94,18 @@ def known_classes(choice: PathLike | Sequence[str] | None) -> ClassMap | None:
 
 
 def find_sample(dataset: Dataset, name: str) -> Sample:
-    for sample in dataset.samples:
-        if name in (sample.name, sample.path.name, sample.path.stem, str(sample.path)):
-            return sample
-    raise BoxsegError(f"{dataset.source}: has no image {name}; the first one is {dataset.samples[0].name}")
+    return Catalogue(dataset.samples, dataset.source).one(name)
+
+
+def leave_out(file: PathLike, samples: Iterable[Sample], owner: object) -> set[str]:
+    """The names of those of the `samples` that a file names, one on each line, as the report saves it."""
+    catalogue = Catalogue(samples, owner)
+    try:
+        names = {catalogue.one(line).name for line in re.split(r"\r\n?|\n", read_text(Path(file))) if line.strip()}
+    except BoxsegError as error:
+        raise BoxsegError(f"{file}: {str(error).removeprefix(f'{file}: ')}; each line must name one image") from error
+    log.info("%s: %d images are left out", file, len(names))
+    return names
 
 
 def check_known(known: ClassMap | None, classes: ClassMap) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from boxseg.datamodules.truth import object_indices, true_crowd, true_objects
+from boxseg.datamodules.truth import object_indices, true_crowd, true_index, true_objects
 from boxseg.engine.data import check_known, log
 from boxseg.engine.scoring import figure, pairs_to_score, table_of
 from boxseg.io.processes import map_cores
@@ -48,11 +48,15 @@ class PartitionScores:
         return f"{table_of(rows)}\nover {self.images} images"
 
 
+def _crowd_indices(sample: Sample) -> set[int]:
+    return {true_index(box) for box in sample.boxes if box.crowd}
+
+
 def _true_segments(sample: Sample) -> tuple[Segments, dict[int, int], set[int]]:
     """The (H, W) ids, the classes of those that are not unknown, and those of crowds."""
     if sample.object_mask:
         ids, void = object_indices(sample)
-        return ids, {void: VOID} | {b.truth: b.label for b in sample.boxes}, {b.truth for b in sample.boxes if b.crowd}
+        return ids, {void: VOID} | {true_index(box): box.label for box in sample.boxes}, _crowd_indices(sample)
     ids, numbers = np.zeros(sample.shape, np.int32), {box.id: k for k, box in enumerate(sample.boxes, 1)}
     masks = [(box, true_crowd(sample, box)) for box in sample.boxes if box.crowd]
     for box, mask in (*masks, *back_to_front(true_objects(sample)[0])):
@@ -65,16 +69,22 @@ def score_partitions(labels: LabelFolder, dataset: Dataset, known: ClassMap | No
     check_known(known, dataset.classes)
     known = dataset.classes.narrowed(known or labels.classes)
     # A crowd of any class excuses what lies on it.
-    crowded = {s.name: {box.truth for box in s.boxes if box.crowd} for s in dataset.samples if s.panoptic}
+    crowded = {s.name: _crowd_indices(s) for s in dataset.samples if s.panoptic}
     pairs = pairs_to_score(labels, dataset.with_classes(known))
     table, exhaustive = labels.classes.indices_in(known).clip(UNKNOWN), all(sample.panoptic for sample, _ in pairs)
     if not exhaustive:
         log.info("%s has no segments for stuff, so only known objects are scored", dataset.source)
 
     def compare(pair: tuple[Sample, Sample]) -> tuple[Overlaps, Matches]:
-        (true, classes, crowds), (predicted, segments) = _true_segments(pair[0]), labels.partition(pair[1])
+        true, classes, crowds = _true_segments(pair[0])
+        state = labels.state(pair[1])
+        predicted = state.segment_ids()
         crowds = crowded.get(pair[0].name, crowds)
-        found = {id: (int(table[label]), score) for id, (label, score) in segments.items() if table[label]}
+        found = {
+            segment.id: (label, 1.0 if record.score is None else record.score)
+            for segment, record in state.segments()
+            if record and record.state != "rejected" and (label := int(table[labels.classes.labels[record.class_name]]))
+        }
         objects = Comparison(
             [
                 TrueObject(k, encode_whole(true == id), crowd=id in crowds)

@@ -8,8 +8,8 @@ from boxseg.datamodules.formats.registry import scan
 from boxseg.engine.data import log
 from boxseg.io.files import file_digest
 from boxseg.labelgen.registry import is_method
+from boxseg.store.fingerprints import UNKNOWN, inputs_fingerprint
 from boxseg.store.label_folder import LabelFolder
-from boxseg.store.label_writer import made_from
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.reading import Reading
 from boxseg.structures.records import Dataset, Sample
@@ -36,7 +36,11 @@ def _as_the_job_had_it(dataset: Dataset, folder: LabelFolder) -> Dataset:
     """Without the boxes that the job left out."""
     least = float(folder.manifest.get("boxes", {}).get("min_score", 0))
     dataset = dataset.keeping(lambda box: box.score is None or box.score >= least)
-    return dataset.with_classes(folder.classes).keeping(lambda box: not box.crowd) if folder.is_panoptic else dataset
+    return (
+        dataset.with_classes(folder.classes).keeping(lambda box: not box.crowd)
+        if folder.kind == "partitions"
+        else dataset
+    )
 
 
 def _stale(folder: LabelFolder, cause: str) -> BoxsegError:
@@ -64,12 +68,20 @@ def require_same_boxes(folder: LabelFolder, dataset: Dataset) -> None:
     table = dataset.classes.indices_in(folder.classes).tolist()
     tolerance = _SAME_PLACE if dataset.source == Path(folder.manifest["source"]) else _SAME_IN_A_COPY
     for sample in dataset.samples:
-        if not (own := folder.find(sample)) or _same_boxes(sample, own, table, tolerance):
+        if not (own := folder.find(sample)):
+            continue
+        if own.name in folder.edited_images:
+            own = folder.state(own, with_edits=False).sample(folder.image_root, folder.rendering)
+        if _same_boxes(sample, own, table, tolerance):
             continue
         if not sample.annotated:
             raise _stale(folder, f"{sample.path.name} has lost its label file (put it back if it is only away)")
-        # A person may have changed instances.json. The image's own record shows what the masks were made from.
-        if not (dataset.classes.names == folder.classes.names and made_from(folder.path, sample, dataset.classes)):
+        # Version 1 kept no boxes apart from the corrected ones, but the fingerprint tells what the job had.
+        image = folder.state(own).image
+        if image.fingerprint == UNKNOWN and image.edits:
+            continue
+        fingerprint = inputs_fingerprint([image.image_digest], sample, dataset.classes)
+        if dataset.classes.names != folder.classes.names or fingerprint != image.fingerprint:
             raise _stale(folder, f"the boxes or classes of {sample.path.name} in {dataset.source} have changed")
 
 
@@ -99,7 +111,7 @@ def require_fresh(folder: LabelFolder, images: Path | None = None) -> dict[str, 
         return {}
     require_same_boxes(folder, dataset)
     splits = {own.name: sample.split for sample in dataset.samples if (own := folder.find(sample))}
-    gone = [own for own in folder.samples.values() if own.objects and own.name not in splits]
+    gone = [own for own in folder.samples.values() if own.boxes and own.name not in splits]
     if gone and _has_input_boxes(folder, dataset):
         raise _stale(folder, f"{dataset.source} no longer has usable boxes for {gone[0].path.name}")
     if len(splits) < len(dataset.samples):

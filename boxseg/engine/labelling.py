@@ -10,14 +10,14 @@ from boxseg.engine.data import require_usable
 from boxseg.engine.detections import Boxed
 from boxseg.engine.folder_job import Summary, fill_folder
 from boxseg.engine.team import Team
-from boxseg.io.images import SUFFIXES, read_header
+from boxseg.io.images import read_header
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.registry import create_generator, is_method
-from boxseg.store.label_folder import begun_manifest
 from boxseg.store.label_writer import Provenance, Result
+from boxseg.store.layout import begun_manifest
 from boxseg.structures.errors import ImageError
-from boxseg.structures.masks import compose
 from boxseg.structures.records import Dataset, Pixels, Sample
+from boxseg.structures.suffixes import SUFFIXES
 
 
 def own_method(folder: Path) -> str | None:
@@ -38,8 +38,7 @@ def fill_with_masks(boxed: Boxed, out: Path, method: str, generator: Generator, 
 
     def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
         scenes = [Scene(image, sample.corners, sample.name) for sample, image in items]
-        for (sample, _), masks in zip(items, generator(scenes), strict=True):
-            yield Result(compose(sample, masks, dataset.classes), masks)
+        return (Result(masks=masks) for masks in generator(scenes))
 
     _check_maps(dataset, generator)
     provenance = Provenance(

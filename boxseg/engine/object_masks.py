@@ -12,7 +12,6 @@ from boxseg.datamodules.instances import Instance
 from boxseg.datamodules.truth import has_object_truth, true_objects
 from boxseg.engine.data import log
 from boxseg.engine.task import Job
-from boxseg.io.run_lengths import decode_runs
 from boxseg.store.label_folder import LabelFolder
 from boxseg.store.objects import read_mask
 from boxseg.structures.errors import BoxsegError
@@ -59,7 +58,7 @@ def check_given_masks(job: Job) -> None:
         raise BoxsegError(f"{folder.path}: has no instance mask for any of the training images")
     for own in covered:
         for box in own.objects:
-            decode_runs(box.truth.get("segmentation"), own.shape)
+            read_mask(own, box)
     log.info("%s has masks for %d of the training images", folder.path, len(covered))
 
 

@@ -1,7 +1,7 @@
 """The labels of a later round, made by the model of the round before (Khoreva et al., section 3.1)."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +13,12 @@ from boxseg.inference.semantic import SemanticPredictor
 from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.box_net import BoxNet
 from boxseg.labelgen.clean_up import relabel, settled
-from boxseg.metrics.objects import match_boxes
-from boxseg.store.label_folder import LabelFolder, semantic_path
+from boxseg.store.label_folder import LabelFolder
 from boxseg.store.label_writer import Provenance, Result
+from boxseg.store.layout import semantic_path
 from boxseg.store.objects import read_mask
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.masks import compose
+from boxseg.structures.masks import pair_boxes
 from boxseg.structures.recipe import CleanUpSettings, CrfSettings
 from boxseg.structures.records import Dataset, Pixels, Sample
 
@@ -50,9 +50,25 @@ def _own(folder: LabelFolder, sample: Sample) -> Sample:
     raise BoxsegError(f"{folder.path}: has no mask for {sample.path}")
 
 
+def _with_edited_boxes(dataset: Dataset, first: LabelFolder) -> Dataset:
+    """An image that a person has edited has the boxes that the edits left. One of a foreign class is a crowd."""
+    table = first.classes.indices_in(dataset.classes).tolist()
+
+    def edited(sample: Sample) -> Sample:
+        own = first.find(sample) if first.edited_images else None
+        if not own or own.name not in first.edited_images:
+            return sample
+        boxes = [
+            replace(box, label=max(table[box.label], 1), crowd=box.crowd or table[box.label] < 0) for box in own.boxes
+        ]
+        return replace(sample, boxes=tuple(boxes))
+
+    return replace(dataset, samples=tuple(map(edited, dataset.samples)))
+
+
 def relabel_classes(job: Relabelling) -> LabelFolder:
     """Label the images with a semantic model, and clean its output up with the boxes and the first labels."""
-    dataset = job.dataset
+    dataset = _with_edited_boxes(job.dataset, job.first)
     predictor = SemanticPredictor(job.model, job.device)
     own_classes = dataset.classes.indices_in(predictor.model.classes)[: len(dataset.classes)]
     first = {sample.name: _own(job.first, sample) for sample in dataset.samples}
@@ -62,18 +78,21 @@ def relabel_classes(job: Relabelling) -> LabelFolder:
 
     def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
         for (sample, image), scores in zip(items, predictor.scores([image for _, image in items]), strict=True):
-            labels = class_map(job.first, sample)
+            own = first[sample.name]
+            labels, reviewed = class_map(job.first, sample), job.first.reviewed_pixels(own)
             if job.second_opinion:
-                labels = settled(labels, class_map(job.second_opinion, sample), scores[own_classes])
+                agreed = settled(labels, class_map(job.second_opinion, sample), scores[own_classes])
+                labels = agreed if reviewed is None else np.where(reviewed, labels, agreed)
             semantic, masks = relabel(
                 sample,
                 image,
-                scores[own_classes],
-                labels,
-                dataset.classes,
-                job.clean_up,
-                job.crf,
-                first[sample.name].objects,
+                scores=scores[own_classes],
+                first=labels,
+                classes=dataset.classes,
+                settings=job.clean_up,
+                crf=job.crf,
+                rated=own.objects,
+                reviewed=reviewed,
             )
             yield Result(semantic, masks)
 
@@ -90,18 +109,20 @@ def relabel_objects(job: Relabelling) -> LabelFolder:
     """Label the boxes with a box-to-mask model.
 
     Masks never leave their boxes, so of the paper's clean-up only the reset of small segments applies.
+    A mask that a person has accepted or corrected stays as it is.
     """
-    dataset = job.dataset
+    dataset = _with_edited_boxes(job.dataset, job.first)
     generator = BoxNet(Options(job.device, model=job.model))
 
     def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
         for (sample, _), masks in zip(items, generator([Scene(im, s.corners) for s, im in items]), strict=True):
             if own := job.first.find(sample):
-                for k, match in match_boxes(sample.corners, own.corners).items():
+                for k, match in pair_boxes(sample.corners, own.corners).items():
                     earlier = read_mask(own, own.objects[match])
-                    if masks[k].foreground.mean() < job.clean_up.min_area and earlier.window == masks[k].window:
+                    is_small = masks[k].foreground.mean() < job.clean_up.min_area and earlier.window == masks[k].window
+                    if is_small or own.objects[match].state != "generated":
                         masks[k] = earlier
-            yield Result(compose(sample, masks, dataset.classes), masks)
+            yield Result(masks=masks)
 
     settings = {"min_area": job.clean_up.min_area}
     provenance = Provenance(f"round {job.number}", settings, job.seed, generator.weights())

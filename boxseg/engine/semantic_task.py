@@ -26,7 +26,8 @@ from boxseg.io.threads import map_threads
 from boxseg.labelgen.base import Options
 from boxseg.labelgen.clean_up import with_hints
 from boxseg.models.semantic_module import SemanticModule
-from boxseg.store.label_folder import LabelFolder, semantic_path
+from boxseg.store.label_folder import LabelFolder
+from boxseg.store.layout import semantic_path
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.records import ClassMap, Dataset
 from boxseg.structures.sizes import shrunk

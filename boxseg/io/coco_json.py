@@ -6,13 +6,37 @@ from pathlib import Path
 from typing import Any
 
 from boxseg.io.files import atomic
-from boxseg.structures.records import ClassMap, Sample
+from boxseg.structures.records import Box, ClassMap, Id, Sample
 
 Row = dict[str, Any]
 
 
 def coco_image(sample: Sample, file_name: str) -> Row:
     return {"id": sample.id, "file_name": file_name, "height": sample.shape[0], "width": sample.shape[1]}
+
+
+def coco_annotation(box: Box, image_id: Id, classes: ClassMap) -> Row:
+    """That of a box of a label folder."""
+    assert box.stored
+    row = {
+        "id": box.id,
+        "image_id": image_id,
+        "category_id": classes.ids[box.label - 1],
+        "bbox": box.xywh,
+        "iscrowd": int(box.crowd),
+        "area": box.stored.area,
+        "segmentation": box.stored.segmentation,
+    }
+    if not box.crowd or box.state == "rejected":
+        row["quality"] = box.stored.quality
+    optional = {
+        "ignore_mask": box.stored.ignore_mask,
+        "whole_mask": box.stored.whole_mask,
+        "score": box.score,
+        "difficult": 1 if box.difficult else None,
+        "state": None if box.state == "generated" else box.state,
+    }
+    return row | {key: value for key, value in optional.items() if value is not None}
 
 
 def coco_categories(classes: ClassMap) -> list[Row]:

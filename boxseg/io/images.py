@@ -13,22 +13,13 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from boxseg.io.files import MARKER
-from boxseg.io.raster_files import DICOM_SUFFIXES, TIFF_SUFFIXES, Header, raster_header, read_raster
+from boxseg.io.raster_files import Header, raster_header, read_raster
 from boxseg.structures import limits
 from boxseg.structures.errors import ImageError
 from boxseg.structures.records import Pixels, Sample
 from boxseg.structures.rendering import Raster, Rendering, is_flat, render
+from boxseg.structures.suffixes import DICOM_SUFFIXES, SUFFIXES, TIFF_SUFFIXES, UNREAD_FORMATS
 
-_UNREAD = {".heic": "HEIC", ".heif": "HEIC", ".jxl": "JPEG XL", ".exr": "OpenEXR"} | dict.fromkeys(
-    (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"), "a camera's raw format"
-)
-"""Images that are listed, so that they can be named as not read."""
-SUFFIXES = {
-    *(".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".webp"),
-    *TIFF_SUFFIXES,
-    *DICOM_SUFFIXES,
-    *_UNREAD,
-}
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -59,22 +50,22 @@ def list_files(folder: Path, suffixes: set[str] = SUFFIXES) -> list[Path]:
         visited.add(here.resolve())
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         paths = [here / name for name in files if name.lower().endswith(endings) and not name.startswith(".")]
-        readable = {path.stem for path in paths if path.suffix.lower() not in _UNREAD}
-        found += [path for path in paths if path.suffix.lower() not in _UNREAD or path.stem not in readable]
+        readable = {path.stem for path in paths if path.suffix.lower() not in UNREAD_FORMATS}
+        found += [path for path in paths if path.suffix.lower() not in UNREAD_FORMATS or path.stem not in readable]
     return sorted(found, key=str)
 
 
 def _unread_format(path: Path) -> str | None:
     """Phones also save HEIC under a JPEG's name."""
     with path.open("rb") as file:
-        return "HEIC" if file.read(12)[4:11] in (b"ftyphei", b"ftypmif") else _UNREAD.get(path.suffix.lower())
+        return "HEIC" if file.read(12)[4:11] in (b"ftyphei", b"ftypmif") else UNREAD_FORMATS.get(path.suffix.lower())
 
 
 @contextmanager
 def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
     try:
         try:
-            if path.suffix.lower() in _UNREAD:  # Pillow would take a raw file's preview for the image
+            if path.suffix.lower() in UNREAD_FORMATS:  # Pillow would take a raw file's preview for the image
                 raise UnidentifiedImageError
             opened = Image.open(path)
         except UnidentifiedImageError:

@@ -11,8 +11,8 @@ import numpy as np
 from boxseg.structures import limits
 from boxseg.structures.errors import ImageError
 from boxseg.structures.rendering import Raster
+from boxseg.structures.suffixes import DICOM_SUFFIXES, TIFF_SUFFIXES
 
-TIFF_SUFFIXES, DICOM_SUFFIXES = {".tif", ".tiff"}, {".dcm", ".dicom"}
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _ORIENTATION_TAG, _NO_DATA_TAG = 274, 42113
 _ALPHAS = (1, 2)  # the kinds of extra sample that are transparency

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxseg.structures.masks import BoxMask, box_ious
-from boxseg.structures.records import Boxes
+from boxseg.structures.masks import BoxMask
 from boxseg.structures.windows import Mask
 
 
@@ -22,10 +21,7 @@ def mask_iou(mask: BoxMask, true: BoxMask, void: Mask | None) -> float:
     """Void pixels are left out, and unsure ones count as background."""
     inside = mask.window.slices
     foreground = mask.foreground if void is None else mask.foreground & ~void[inside]
-    both = mask.window.joined(true.window)
-    placed = np.zeros(both.shape, bool)
-    placed[true.window.within(both).slices] = true.foreground
-    shared = foreground & placed[mask.window.within(both).slices]
+    shared = foreground & true.over(mask.window)
     hits, area, size = (int(np.count_nonzero(each)) for each in (shared, foreground, true.foreground))
     return hits / max(1, area + size - hits)
 
@@ -42,14 +38,3 @@ def boundary_iou(mask: BoxMask, true: BoxMask, void: Mask | None, shape: tuple[i
         return BoxMask(whole.window, whole.foreground & (core == 0))
 
     return mask_iou(rim(mask), rim(true), void)
-
-
-def match_boxes(true: Boxes, labelled: Boxes) -> dict[int, int]:
-    """Which labelled box is which true one. Ids cannot say: they depend on the format and the split."""
-    if true.shape == labelled.shape and (abs(true - labelled) <= 0.01).all():
-        return {index: index for index in range(len(true))}
-    from scipy.optimize import linear_sum_assignment
-
-    overlaps = box_ious(true, labelled)
-    pairs = zip(*linear_sum_assignment(overlaps, maximize=True), strict=True)
-    return {int(row): int(column) for row, column in pairs if overlaps[row, column] >= 0.5}

@@ -1,119 +1,336 @@
-"""Reading the label folder, which everything that produces masks writes."""
+"""`LabelFolder`: reading and editing the masks that `label`, `predict` and `panoptic` write."""
 
 import filecmp
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from boxseg.io.files import MARKER, file_digest, read_json, require_version
+import numpy as np
+from numpy.typing import ArrayLike
+
+from boxseg.io.files import PathLike, file_digest
 from boxseg.io.images import read_header
-from boxseg.io.mask_files import read_class_image, read_segments
+from boxseg.io.mask_files import read_class_image
 from boxseg.io.processes import map_cores
+from boxseg.store.database import Database, transaction
+from boxseg.store.edits import Editor
+from boxseg.store.layout import INSTANCES, Kind, read_manifest, semantic_path
+from boxseg.store.opening import open_for_reading, open_for_writing
+from boxseg.store.records import Action, ObjectRecord
+from boxseg.store.replay import ImageState
+from boxseg.structures.catalogue import Catalogue
 from boxseg.structures.digests import digest
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.masks import ClassImage
-from boxseg.structures.partition import Segments
-from boxseg.structures.records import Box, ClassMap, Id, Sample
+from boxseg.structures.masks import BoxMask, ClassImage
+from boxseg.structures.records import ClassMap, Corners, Id, MaskState, Sample, fit_box
 from boxseg.structures.rendering import recorded_rendering
-
-FORMAT_VERSION = 1
-
-
-def semantic_path(folder: Path, name: str) -> Path:
-    return folder / f"semantic/{name}.png"
+from boxseg.structures.windows import Mask
 
 
-def part_path(folder: Path, name: str) -> Path:
-    return folder / f".parts/{digest(name)}.json"
+@dataclass(frozen=True)
+class LabelledObject:
+    """One object of a label folder, without its pixels."""
+
+    id: Id
+    """Its annotation id in `instances.json`."""
+    image: str
+    """The image's name: its path below the image root, without its extension."""
+    class_name: str
+    box: Corners
+    quality: float | None
+    """The estimated IoU; 1 for a mask that a person drew."""
+    state: MaskState
+    """`generated`, `accepted`, `corrected` or `rejected`."""
+    outdated: bool
+    """Whether its box or its image has changed since a person edited it."""
 
 
-def panoptic_path(folder: Path, name: str) -> Path:
-    return folder / "panoptic" / f"{name}.png"
+@dataclass(frozen=True)
+class LoggedEdit:
+    """One entry of a label folder's log."""
 
-
-def overlay_path(folder: Path, name: str) -> Path:
-    return folder / "overlays" / f"{name}.jpg"
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / "manifest.json"
-    if not path.is_file():
-        raise BoxsegError(f"{folder}: not a label folder: it has no manifest.json")
-    return require_version(path, read_json(path), FORMAT_VERSION, "the manifest of a boxseg label folder")
-
-
-def begun_manifest(folder: Path) -> dict[str, Any]:
-    """The manifest of a job's output folder, or nothing if no job has written one there."""
-    return read_manifest(folder) if (folder / MARKER).exists() and (folder / "manifest.json").exists() else {}
+    time: str
+    """In UTC, as ISO 8601."""
+    action: Action
+    image: str
+    id: Id | None
+    """The object's; None for pixels that were painted in a class map, and for `undo`."""
 
 
 class LabelFolder:
-    """A complete label folder. `images` overrides the image root, for data that has moved."""
+    """The masks in a label folder, with the edits that people have made to them.
 
-    def __init__(self, path: Path, images: Path | None = None) -> None:
-        self.path = path
-        self.manifest = read_manifest(path)
-        if not self.manifest.get("complete"):
-            raise BoxsegError(f"{path}: is incomplete; run the command that writes it again to finish it")
-        coco = read_json(path / "instances.json")
+    Each edit is on disk when its call returns, and so are `semantic/` and `instances.json` as it leaves them.
+    It then reaches `convert`, `evaluate` and `train`, and no job undoes it.
+
+    Args:
+        path: The folder, or what `boxseg.label`, `predict` or `panoptic` returned.
+        images: Where the images are now, if they have moved.
+
+    Example:
+        >>> folder = boxseg.LabelFolder("labels")
+        >>> worst = min(folder.objects(), key=lambda each: each.quality)
+        >>> mask = folder.mask(worst.id)  # (H, W) booleans
+        >>> mask[:40] = False
+        >>> folder.replace(worst.id, mask)
+    """
+
+    def __init__(self, path: PathLike, images: PathLike | None = None) -> None:
         try:
-            self.classes = ClassMap(tuple(self.manifest["classes"]), tuple(self.manifest["class_ids"]))
-            self.image_root = images or Path(self.manifest["image_root"])
-            self.rendering = recorded_rendering(self.manifest)
-            self.samples = self._samples(coco)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise BoxsegError(f"{path}: its manifest.json or instances.json is damaged: {error!r}") from error
+            self.path, self._images = Path(path), Path(images) if images else None
+        except TypeError as error:
+            raise BoxsegError(f"a label folder and its images are given by their paths: {error}") from error
+        self._editing = 0
+        manifest = read_manifest(self.path)
+        if not manifest.get("complete"):
+            raise BoxsegError(f"{self.path}: is incomplete; run the command that writes it again to finish it")
+        try:
+            self._views = open_for_reading(self.path, manifest)
+            self.image_root = self._images or Path(manifest["image_root"])
+            self.rendering = recorded_rendering(manifest)
+        except (AttributeError, KeyError, TypeError) as error:
+            raise BoxsegError(f"{self.path}: its manifest.json is damaged: {error!r}") from error
 
     def __fspath__(self) -> str:
         return str(self.path)
 
-    @property
-    def fingerprint(self) -> str:
-        """Of the masks, and of all that they were made from."""
-        return digest(file_digest(self.path / "instances.json"), self.manifest["inputs"])
+    def __repr__(self) -> str:
+        return f"LabelFolder({str(self.path)!r})"
 
-    def _samples(self, coco: dict[str, Any]) -> dict[str, Sample]:
-        """Each box's `truth` is its whole annotation in instances.json."""
-        labels = {id: index for index, id in enumerate(self.classes.ids, 1)}
-        boxes = defaultdict(list)
-        sizes = {image["id"]: (image["width"], image["height"]) for image in coco["images"]}
-        for row in (row for row in coco["annotations"] if not row.get("rejected")):
-            (x, y, w, h), (width, height) = row["bbox"], sizes[row["image_id"]]
-            corners = max(x, 0), max(y, 0), min(round(x + w, 6), width), min(round(y + h, 6), height)
-            boxes[row["image_id"]].append(
-                Box(
-                    corners,
-                    labels[row["category_id"]],
-                    row["id"],
-                    crowd=bool(row["iscrowd"]),
-                    difficult=bool(row.get("difficult")),
-                    score=row.get("score"),
-                    bbox=row["bbox"],
-                    truth=row,
+    def __reduce__(self) -> tuple[type[Self], tuple[Path, Path | None]]:
+        return type(self), (self.path, self._images)
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return self._views.manifest
+
+    @property
+    def classes(self) -> ClassMap:
+        return self._views.classes
+
+    @property
+    def kind(self) -> Kind:
+        """`objects`, `class maps` (a semantic model's) or `partitions`."""
+        return self._views.kind
+
+    # Reading
+
+    def objects(self, image: PathLike | None = None) -> list[LabelledObject]:
+        """The objects of one image, given by its name or file, or of all images. Crowds are left out."""
+        with transaction(self._views.database) as database:
+            records = database.images() if image is None else [database.image(self._image_key(database, image))]
+            return [
+                LabelledObject(
+                    id=record.id,
+                    image=state.image.name,
+                    class_name=record.class_name,
+                    box=record.corners,
+                    quality=record.mask.quality,
+                    state=record.state,
+                    outdated=state.is_outdated(record),
                 )
+                for state in (ImageState(each, self.classes) for each in records)
+                for record in state.objects
+                if record.id is not None and not record.crowd and not state.is_unused(record)
+            ]
+
+    def mask(self, id: Id) -> Mask:
+        """(H, W) booleans: the sure foreground of the object with this annotation id."""
+        with transaction(self._views.database) as database:
+            state, record = self._object(database, id)
+        return state.mask(record).full(state.shape)
+
+    def class_map(self, image: PathLike) -> ClassImage:
+        """(H, W) class indices of an image, given by its name or file: 0 is background, and 255 is ignore."""
+        with transaction(self._views.database) as database:
+            return ImageState(database.image(self._image_key(database, image)), self.classes).class_map()
+
+    def history(self) -> list[LoggedEdit]:
+        """Every edit that was ever made, oldest first."""
+        with transaction(self._views.database) as database:
+            edits = database.edits()
+            images = {key: database.image(key, with_edits=False) for key in {key for key, _ in edits}}
+        ids = {record.key: record.id for image in images.values() for record in image.objects}
+        return [
+            LoggedEdit(
+                edit.time, edit.action, images[key].name, None if edit.action == "undo" else ids.get(edit.target)
             )
-        samples = {}
-        for image in coco["images"]:
-            name = image["name"]
-            if name.startswith("/") or ".." in name.split("/"):
-                raise ValueError(f"the image name {name} leads out of the folder")
-            samples[name] = Sample(
-                name,
-                self.image_root / image["file_name"],
-                image["id"],
-                (image["height"], image["width"]),
-                tuple(boxes[image["id"]]),
-                upright=image.get("upright", True),
-                annotated=image.get("annotated", True),
-                split=image.get("split"),
-                rendering=self.rendering,
-            )
-        return samples
+            for key, edit in edits
+        ]
+
+    # Editing
+
+    def accept(self, id: Id) -> None:
+        """Sign a mask off as it is. No job, and no round of training, changes it from then on."""
+        with self._edit(id) as (editor, record):
+            editor.accept(record)
+
+    def reject(self, id: Id) -> None:
+        """Say that the object is there, but its mask is wrong. Its box is then ignore, and a crowd in COCO."""
+        with self._edit(id) as (editor, record):
+            editor.reject(record)
+
+    def delete(self, id: Id) -> None:
+        """Say that there is no such object. Its pixels are then background."""
+        with self._edit(id) as (editor, record):
+            editor.delete(record)
+
+    def set_class(self, id: Id, name: str) -> None:
+        """Give an object another of the folder's classes."""
+        with self._edit(id) as (editor, record):
+            editor.set_class(record, self._class_name(name))
+
+    def replace(self, id: Id, mask: ArrayLike, box: ArrayLike | None = None) -> None:
+        """Give an object another (H, W) boolean mask, and perhaps another `x0, y0, x1, y1` box.
+
+        The box grows where the mask leaves it.
+        """
+        with self._edit(id) as (editor, record):
+            shape = editor.image.shape
+            editor.replace(record, _given_mask(mask, shape), _given_box(box, shape))
+
+    def add(self, image: PathLike, mask: ArrayLike, class_name: str, box: ArrayLike | None = None) -> Id:
+        """Add a missed object to an image, given by its name or file, and return its new id.
+
+        `mask` is (H, W) booleans. Without a `box`, the mask's extent is its box.
+        """
+        if self.kind == "class maps":
+            raise BoxsegError(f"{self.path}: has a semantic model's class maps and no objects; paint in semantic/")
+        with self._writing() as database:
+            record = database.image(self._image_key(database, image))
+            shape, name = record.shape, self._class_name(class_name)
+            id = Editor(database, record).add(name, _given_mask(mask, shape), _given_box(box, shape)).id
+        assert id is not None
+        return id
+
+    def undo(self, id: Id | None = None) -> None:
+        """Take back the latest edit that still stands: of the whole folder, or of the object with this id."""
+        with self._writing() as database:
+            edits = database.latest_step(target=None if id is None else self._keys(database, id)[1])
+            if not edits:
+                raise BoxsegError(f"{self.path}: has no edit to undo" + ("" if id is None else f" for object {id}"))
+            for key, edit in edits:
+                database.log(database.image(key, with_edits=False), "undo", edit.number, {})
+
+    @contextmanager
+    def editing(self) -> Iterator[Self]:
+        """Make many edits quickly: each is on disk at once, but the documented files are written at the end."""
+        if not self._editing:
+            if self._views.read_only or read_manifest(self.path) != self.manifest:
+                self._views = open_for_writing(self.path)
+            self._views.synchronise()
+        self._editing += 1
+        try:
+            yield self
+        finally:
+            self._editing -= 1
+            if not self._editing:
+                self._views = open_for_writing(self.path)
+                self._views.synchronise()
+                self._forget_snapshot()
+
+    @contextmanager
+    def _writing(self) -> Iterator[Database]:
+        with self.editing(), transaction(self._views.database, write=True) as database:
+            yield database
+            self._forget_snapshot()
+
+    @contextmanager
+    def _edit(self, id: Id) -> Iterator[tuple[Editor, ObjectRecord]]:
+        with self._writing() as database:
+            state, record = self._object(database, id)
+            yield Editor(database, state.image), record
+
+    def _keys(self, database: Database, id: Id) -> tuple[int, int]:
+        if isinstance(id, bool) or not isinstance(id, Integral | str):
+            raise BoxsegError(f"an object is given by its annotation id, a whole number or text, not by {id!r}")
+        if not (keys := database.find_object(id if isinstance(id, str) else int(id))):
+            raise BoxsegError(f"{self.path}: has no object with the id {id!r}; `objects()` lists them")
+        return keys
+
+    def _object(self, database: Database, id: Id) -> tuple[ImageState, ObjectRecord]:
+        image, key = self._keys(database, id)
+        state = ImageState(database.image(image), self.classes)
+        record = next((record for record in state.objects if record.key == key), None)
+        if not record or database.image_key(state.image.name) is None:
+            raise BoxsegError(f"{self.path}: the object {id!r} was deleted, or its box is gone from the data set")
+        return state, record
+
+    def _image_key(self, database: Database, image: PathLike) -> int:
+        key = database.image_key(image) if isinstance(image, str) else None
+        if key is None:
+            sample = Catalogue(self.samples.values(), self.path).one(image)
+            key = database.image_key(sample.name)
+        assert key is not None
+        return key
+
+    def _class_name(self, name: str) -> str:
+        if not isinstance(name, str) or (index := self.classes.index(name)) < 0:
+            raise BoxsegError(f"{self.path}: has no class {name!r}; its classes are {self.classes.in_words}")
+        return self.classes.titles[index]
+
+    # For boxseg's own readers, which go through all images and see the folder as it was when they began
+
+    def _forget_snapshot(self) -> None:
+        for name in ("samples", "_by_stem", "edited_images"):
+            self.__dict__.pop(name, None)
 
     @cached_property
+    def samples(self) -> dict[str, Sample]:
+        """Each image by its name, with its edited objects as boxes. `read_mask` decodes their masks."""
+        return {state.image.name: state.sample(self.image_root, self.rendering) for state in self.states()}
+
+    @cached_property
+    def edited_images(self) -> set[str]:
+        with transaction(self._views.database) as database:
+            edited = database.latest_edits()
+            return {name for name, key in database.image_keys().items() if key in edited}
+
+    def states(self) -> Iterator[ImageState]:
+        with transaction(self._views.database) as database:
+            yield from (ImageState(image, self.classes) for image in database.images())
+
+    def state(self, sample: Sample, with_edits: bool = True) -> ImageState:
+        """All that the folder has for one of its `samples`."""
+        with transaction(self._views.database) as database:
+            return ImageState(database.image(self._image_key(database, sample.name), with_edits), self.classes)
+
+    def semantic(self, sample: Sample) -> ClassImage:
+        """The class map of one of its `samples`. The PNG is quicker to read, where it cannot lack an edit."""
+        path = semantic_path(self.path, sample.name)
+        if sample.name in self.edited_images or self._views.read_only:
+            return self.state(sample).class_map()
+        return read_class_image(path, sample.shape, self.classes)
+
+    def reviewed_pixels(self, sample: Sample) -> Mask | None:
+        """(H, W): where a person has had the last word on the class map of one of its `samples`; None if nowhere."""
+        return self.state(sample).reviewed_pixels() if sample.name in self.edited_images else None
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the masks with their edits, and of all that they were made from."""
+        with transaction(self._views.database) as database:
+            edits = [(key, edit.target, edit.changes) for key, edit in database.standing_edits()]
+        if edits and self.manifest["format_version"] > 1:
+            return digest(edits, self.manifest["inputs"], self.manifest["weights"])
+        return digest(file_digest(self.path / INSTANCES), self.manifest["inputs"])
+
+    @property
     def has_instances(self) -> bool:
-        return any(sample.objects for sample in self.samples.values())
+        return any(box.state == "rejected" or not box.crowd for each in self.samples.values() for box in each.boxes)
+
+    def changed_images(self) -> list[Path]:
+        """Those whose files are no longer the ones that the masks were made from."""
+        with transaction(self._views.database) as database:
+            digests = {image.name: image.image_digest for image in database.images(bare=True)}
+        samples = [sample for sample in self.samples.values() if digests[sample.name]]
+        found = map_cores(lambda sample: file_digest(sample.path), samples)
+        return [sample.path for sample, now in zip(samples, found, strict=True) if now != digests[sample.name]]
 
     def require_images(self) -> None:
         if missing := [sample.path for sample in self.samples.values() if not sample.path.is_file()]:
@@ -150,43 +367,31 @@ class LabelFolder:
                 return other
         return None if named in comparable else named
 
-    def correction(self, sample: Sample) -> str | None:
-        """The fingerprint of an image's class map, if a person has changed it. A changed image is an error."""
-        if not (path := part_path(self.path, sample.name)).is_file():
-            return None
-        part = read_json(path)
-        if "image" in part and part["image"] != file_digest(sample.path):
-            raise BoxsegError(f"{sample.path}: has changed since {self.path} was made; run that command again")
-        found = file_digest(semantic_path(self.path, sample.name))
-        return found if found != part.get("png") else None
 
-    def semantic(self, sample: Sample) -> ClassImage:
-        return read_class_image(semantic_path(self.path, sample.name), sample.shape, self.classes)
+def _given_mask(mask: ArrayLike, shape: tuple[int, int]) -> BoxMask:
+    try:
+        pixels = np.asarray(mask)
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise BoxsegError(f"a mask must be an array of booleans on the CPU: {error}") from error
+    if pixels.shape != shape:
+        raise BoxsegError(f"the mask has the shape {pixels.shape}, but its image has {shape}")
+    if pixels.dtype != bool and not (
+        pixels.dtype.kind in "iuf" and set(np.unique(pixels).tolist()) - {0} in ({1}, {255}, set())
+    ):
+        raise BoxsegError("a mask must be booleans, or hold only 0 and 1, or only 0 and 255; threshold it first")
+    if not pixels.any():
+        raise BoxsegError("the mask is empty; `delete` removes an object, and `reject` sets its mask aside")
+    return BoxMask.of(pixels.astype(bool))
 
-    @property
-    def is_panoptic(self) -> bool:
-        return bool(self.manifest["method"] == "panoptic")
 
-    @property
-    def is_for_instances(self) -> bool:
-        """False for a semantic model's folder, unlike one in which a detector found nothing."""
-        return bool(self.manifest["method"] != "predict" or "crf" not in self.manifest["settings"])
-
-    @cached_property
-    def _known_segments(self) -> dict[Id, dict[int, tuple[int, float]]]:
-        labels, path = {id: index for index, id in enumerate(self.classes.ids, 1)}, self.path / "panoptic.json"
-        try:
-            return {
-                row["image_id"]: {
-                    each["id"]: (labels[each["category_id"]], each.get("score", 1.0))
-                    for each in row["segments_info"]
-                    if each["category_id"] in labels
-                }
-                for row in read_json(path)["annotations"]
-            }
-        except (KeyError, TypeError) as error:
-            raise BoxsegError(f"{path}: is damaged: {error!r}") from error
-
-    def partition(self, sample: Sample) -> tuple[Segments, dict[int, tuple[int, float]]]:
-        """The (H, W) segment ids, and the class index and the score of those that are known."""
-        return read_segments(panoptic_path(self.path, sample.name), sample.shape), self._known_segments[sample.id]
+def _given_box(box: ArrayLike | None, shape: tuple[int, int]) -> Corners | None:
+    if box is None:
+        return None
+    try:
+        values = np.asarray_chkfinite(box, float).reshape(4).tolist()
+    except (TypeError, ValueError) as error:
+        raise BoxsegError(f"a box must be four numbers, x0, y0, x1, y1, not {box!r}") from error
+    corners, fault = fit_box(values, shape)
+    if fault:
+        raise BoxsegError(f"the box {values} {fault}")
+    return corners

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from boxseg.structures.records import Box, Boxes, ClassMap, Sample
 from boxseg.structures.windows import Mask, Window
@@ -26,22 +26,45 @@ class BoxMask:
     guess: Mask | None = None
     """The best mask of the whole object, where `foreground` is only its sure part."""
 
+    @classmethod
+    def of(cls, mask: Mask) -> "BoxMask":
+        """An (H, W) mask in the smallest window that holds it."""
+        whole = cls(Window(0, 0, mask.shape[1], mask.shape[0]), mask)
+        window = whole.extent or Window(0, 0, 1, 1)
+        return cls(window, mask[window.slices].copy())
+
+    @property
+    def extent(self) -> Window | None:
+        """The smallest window that holds the foreground; None if there is none."""
+        rows = np.flatnonzero(self.foreground.any(1)) + self.window.y0
+        columns = np.flatnonzero(self.foreground.any(0)) + self.window.x0
+        return Window(int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1) if len(rows) else None
+
+    @property
+    def claimed(self) -> Mask:
+        """The foreground with the unsure part."""
+        return self.foreground if self.unsure is None else self.foreground | self.unsure
+
     @property
     def whole(self) -> Mask:
         """The object as a format with no ignore should get it."""
-        if self.guess is not None:
-            return self.guess
-        return self.foreground if self.unsure is None else self.foreground | self.unsure
+        return self.claimed if self.guess is None else self.guess
 
     def paint(self, image: NDArray[Any], value: int) -> None:
         """Set the foreground's pixels in an (H, W) image."""
         np.copyto(image[self.window.slices], value, where=self.foreground)
 
+    def over(self, window: Window) -> Mask:
+        """The foreground in another window of the image."""
+        mask = np.zeros(window.shape, bool)
+        if window.meets(self.window):
+            common = window.overlap(self.window)
+            mask[common.within(window).slices] = self.foreground[common.within(self.window).slices]
+        return mask
+
     def full(self, shape: tuple[int, ...]) -> Mask:
         """The foreground at the image's size."""
-        mask = np.zeros(shape[:2], bool)
-        mask[self.window.slices] = self.foreground
-        return mask
+        return self.over(Window(0, 0, shape[1], shape[0]))
 
 
 def inscribed_ellipse(shape: tuple[int, int]) -> Mask:
@@ -61,6 +84,20 @@ def box_ious(first: Boxes, second: Boxes) -> NDArray[np.float64]:
     shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
     areas = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
     return np.asarray(shared / np.maximum(areas - shared, 1e-12))
+
+
+def pair_boxes(first: ArrayLike, second: ArrayLike, least: float = 0.5) -> dict[int, int]:
+    """Which of the `second` boxes is which of the `first`, one to one, where their IoU is at least `least`."""
+    first, second = (np.asarray(boxes, np.float64).reshape(-1, 4) for boxes in (first, second))
+    if not len(first) or not len(second):
+        return {}
+    if first.shape == second.shape and (abs(first - second) <= 0.01).all():
+        return {index: index for index in range(len(first))}
+    from scipy.optimize import linear_sum_assignment
+
+    overlaps = box_ious(first, second)
+    pairs = zip(*linear_sum_assignment(overlaps, maximize=True), strict=True)
+    return {int(row): int(column) for row, column in pairs if overlaps[row, column] >= least}
 
 
 def back_to_front(objects: Iterable[tuple[Box, BoxMask]]) -> list[tuple[Box, BoxMask]]:

@@ -6,9 +6,10 @@ A box is float `x0, y0, x1, y1` in pixels, 0-based, with the far edge exclusive.
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,10 @@ Clicks = NDArray[np.float64]
 """(N, 3) of x, y, and 1 for a click on the object or 0 for one beside it."""
 Pixels = NDArray[np.uint8]
 """(H, W, 3) RGB."""
+Segmentation = dict[str, Any] | list[list[float]]
+"""A mask as COCO has it: a run-length code, or polygons."""
+MaskState = Literal["generated", "accepted", "corrected", "rejected", "deleted"]
+"""What a person has said of a mask; `generated` if nothing."""
 
 
 def fit_box(corners: Sequence[float], shape: Sequence[int]) -> tuple[Corners, str | None]:
@@ -77,6 +82,11 @@ class ClassMap:
         """The number of indices, background included."""
         return len(self.names) + 1
 
+    @cached_property
+    def labels(self) -> dict[str, int]:
+        """The index of each class by its exact name."""
+        return {name: index for index, name in enumerate(self.names, 1)}
+
     @property
     def dtype(self) -> type[np.uint8 | np.uint16]:
         return np.uint8 if len(self.names) <= 254 else np.uint16
@@ -123,10 +133,24 @@ class ClassMap:
         if self.names == other.names:
             table[: len(self)] = range(len(self))
             return table
-        exact = {name: index for index, name in enumerate(other.names, 1)}
+        exact = other.labels
         loose = {_meaning(name): index for name, index in exact.items()}
         table[: len(self)] = [0, *(exact.get(name, loose.get(_meaning(name), -1)) for name in self.names)]
         return table
+
+
+class StoredMask(NamedTuple):
+    """A mask as a label folder keeps it. The fields are keys of its annotation in `instances.json`."""
+
+    segmentation: Segmentation
+    """The sure foreground."""
+    area: float
+    quality: float | None = None
+    """Estimated IoU with the true mask."""
+    ignore_mask: Segmentation | None = None
+    """The unsure part."""
+    whole_mask: Segmentation | None = None
+    """The best guess at the whole object, where the foreground is only its sure part."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,10 +164,13 @@ class Box:
     score: float | None = None
     bbox: list[float] | None = None
     """COCO's `x, y, w, h` exactly as read, where the format has it."""
-    truth: Any = None
-    """For scoring only: a COCO segmentation, or the object's value in `Sample.object_mask`."""
-    mask: Any = None
-    """A detector's own mask, as a COCO segmentation."""
+    truth: Segmentation | int | None = None
+    """The data set's true mask, or the object's value in `Sample.object_mask`. No generator gets it."""
+    mask: Segmentation | None = None
+    """A detector's own mask."""
+    stored: StoredMask | None = None
+    """The mask of a box of a label folder."""
+    state: MaskState = "generated"
 
     @property
     def area(self) -> float:

@@ -52,6 +52,10 @@ class Window(NamedTuple):
         wider = Window(self.x0 - dx, self.y0 - dy, self.x1 + dx, self.y1 + dy)
         return wider.overlap(Window(0, 0, shape[1], shape[0]))
 
+    def meets(self, other: "Window") -> bool:
+        """Whether they have a pixel in common."""
+        return self.x0 < other.x1 and other.x0 < self.x1 and self.y0 < other.y1 and other.y0 < self.y1
+
     def overlap(self, other: "Window") -> "Window":
         """The pixels that are in both. They must have some."""
         return Window(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))

@@ -9,12 +9,15 @@ import numpy as np
 from boxseg.io.images import read_image, read_sample, resize_image
 from boxseg.io.private_paths import last_name, without_folders
 from boxseg.io.processes import map_cores
-from boxseg.store.label_folder import LabelFolder, overlay_path
-from boxseg.store.objects import read_mask
-from boxseg.structures.records import Box, Sample
+from boxseg.store.label_folder import LabelFolder
+from boxseg.store.layout import overlay_path
+from boxseg.store.objects import read_mask, stored_mask
+from boxseg.structures.partition import Partition
+from boxseg.structures.records import Box, Pixels, Sample
 from boxseg.structures.sizes import shrunk
 from boxseg.viz.overlay import class_overlay, object_overlay
 from boxseg.viz.page import embedded, write_page
+from boxseg.viz.partitions import partition_overlay
 
 _OBJECT_SIZE, _IMAGE_SIZE, _PARTITION_SIZE = 168, 320, 480  # pixels
 
@@ -47,12 +50,25 @@ def _shareable(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest | {"source": last_name(manifest["source"]), "skipped": skipped}
 
 
+def _partition_picture(folder: LabelFolder, sample: Sample) -> Pixels:
+    """The job's own, unless the partition has been edited since."""
+    if sample.name not in folder.edited_images and (path := overlay_path(folder.path, sample.name)).is_file():
+        return read_image(path)
+    state = folder.state(sample)
+    records = [record for _, record in sorted(state.segments(), key=lambda pair: pair[0].id)]
+    numbers = np.unique(state.segment_ids(), return_inverse=True)[1].astype(np.int32)
+    partition = Partition(numbers, np.array([k if record else -1 for k, record in enumerate(records)]))
+    return partition_overlay(
+        read_sample(sample), partition, [record.class_name if record else "" for record in records]
+    )
+
+
 def write_label_report(folder: LabelFolder, path: Path, pictures: int) -> None:
     samples = list(folder.samples.values())
-    instances = folder.has_instances and not folder.is_panoptic
+    instances = folder.has_instances and folder.kind != "partitions"
     if instances:
         rows = [
-            _Row(sample, [box.label], box, box.truth.get("quality")) for sample in samples for box in sample.objects
+            _Row(sample, [box.label], box, stored_mask(box).quality) for sample in samples for box in sample.objects
         ]
         rows.sort(key=lambda row: row.quality or 0)
     else:
@@ -67,8 +83,8 @@ def write_label_report(folder: LabelFolder, path: Path, pictures: int) -> None:
 
     def draw(name: str) -> dict[int, str]:
         sample = folder.samples[name]
-        if folder.is_panoptic:
-            overlay = read_image(overlay_path(folder.path, name))
+        if folder.kind == "partitions":
+            overlay = _partition_picture(folder, sample)
             return dict.fromkeys(wanted[name], embedded(resize_image(overlay, shrunk(overlay.shape, _PARTITION_SIZE))))
         image = read_sample(sample)
         return {

@@ -9,7 +9,7 @@ from boxseg.datamodules.formats.finder import ImageFinder
 from boxseg.datamodules.formats.listing import Entry, Listing, Request, corners_of, extent, number, stated_shape, turned
 from boxseg.io.files import is_json_list, read_json
 from boxseg.io.run_lengths import decode_runs
-from boxseg.store.label_folder import read_manifest
+from boxseg.store.layout import read_manifest
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.records import Box, ClassMap, Id
 from boxseg.structures.splits import split_name

@@ -1,13 +1,14 @@
 """A label folder as a COCO data set: `annotations.json` and `images/`, and a file for each split in `annotations/`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from boxseg.datamodules.formats.writing import Export
-from boxseg.io.coco_json import Row, coco_image, write_coco
+from boxseg.io.coco_json import Row, coco_annotation, coco_image, write_coco
 from boxseg.io.polygons import to_polygons
 from boxseg.io.processes import map_cores
-from boxseg.io.run_lengths import decode_runs, encode
-from boxseg.store.objects import read_mask
+from boxseg.io.run_lengths import encode
+from boxseg.store.objects import read_mask, stored_mask
 from boxseg.structures.records import Box, Id, Sample
 
 INDEX = "annotations.json"
@@ -24,12 +25,11 @@ def _numbers(ids: Sequence[Id | None], least: int) -> dict[Id | None, int]:
 
 
 def _annotation(export: Export, sample: Sample, box: Box) -> Row:
-    row = {key: value for key, value in box.truth.items() if key not in ("ignore_mask", "whole_mask")}
-    if box.crowd:
+    stored = stored_mask(box)
+    plain = stored._replace(ignore_mask=None, whole_mask=None)
+    row = coco_annotation(replace(box, stored=plain), sample.id, export.classes)
+    if box.crowd or (stored == plain and not export.polygons):
         return row
-    if not export.polygons and row.keys() == box.truth.keys():  # no unsure part
-        runs = decode_runs(row.get("segmentation"), sample.shape)
-        return row | {"area": runs.area, "segmentation": runs.rle}
     mask = read_mask(sample, box)
     row["area"] = int(mask.whole.sum())
     if export.polygons:

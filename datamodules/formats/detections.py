@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import count
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from boxseg.datamodules.formats.samples import usable_boxes
 from boxseg.io.files import read_json
 from boxseg.io.run_lengths import decode_runs
 from boxseg.structures import limits
+from boxseg.structures.catalogue import Catalogue
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import box_ious
 from boxseg.structures.records import Box, ClassMap, Dataset, Sample
@@ -22,25 +23,21 @@ from boxseg.structures.records import Box, ClassMap, Dataset, Sample
 _COMPARED = 200  # boxes of an image, which are enough to tell a numbering
 
 
-def _image_index(samples: tuple[Sample, ...]) -> tuple[dict[str, Sample], dict[str, list[Sample]]]:
-    by_name = defaultdict(list)
-    for sample in samples:
-        for key in {sample.name, sample.name + sample.path.suffix, sample.path.name, sample.path.stem}:
-            by_name[key].append(sample)
-        if sample.path.stem.isdecimal() and (number := str(int(sample.path.stem))) != sample.path.stem:
-            by_name[number].append(sample)  # COCO names a file after its id, and VOC's tools do the reverse
-    return {str(sample.id): sample for sample in samples}, by_name
-
-
 def _resolve_images(keys: set[int | str], dataset: Dataset, path: Path) -> dict[int | str, Sample]:
     """All of a file's `image_id`s are ids or all are names. Where both readings fit and differ, text is a name."""
-    by_id, by_name = _image_index(dataset.samples)
+    by_id, catalogue = (
+        {str(sample.id): sample for sample in dataset.samples},
+        Catalogue(dataset.samples, dataset.source),
+    )
+    by_number = defaultdict(list)  # COCO names a file after its id, and VOC's tools do the reverse
+    for sample in (sample for sample in dataset.samples if sample.path.stem.isdecimal()):
+        by_number[str(int(sample.path.stem))].append(sample)
     as_ids = {key: by_id[str(key)] for key in keys if str(key) in by_id}
     as_names = {}
     for key in keys:
-        written = str(key).replace("\\", "/")
-        found = by_name.get(written) or by_name.get(PurePosixPath(written).name, [])
-        if len(found := [s for s in found if written in (s.name, s.name + s.path.suffix)] or found) == 1:
+        file_name = str(key).replace("\\", "/").rpartition("/")[2]  # the detector may have had them in other folders
+        found = catalogue.matches(str(key)) or catalogue.matches(file_name) or by_number.get(str(key), [])
+        if len(found) == 1:
             as_names[key] = found[0]
         elif found and len(as_ids) < len(keys):
             raise BoxsegError(f'{path}: the "image_id" {key} could be {found[0].path} or {found[1].path}')

@@ -2,15 +2,14 @@
 
 import os
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from boxseg.datamodules.formats.listing import Problems, Request
-from boxseg.io.files import is_ours
-from boxseg.io.images import SUFFIXES, list_files
+from boxseg.io.files import is_ours, relative_name
+from boxseg.io.images import list_files
+from boxseg.structures.catalogue import NameIndex
 from boxseg.structures.errors import BoxsegError, ImageError
 
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
@@ -18,12 +17,6 @@ UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 IMAGE_FOLDERS = ("images", "JPEGImages", "Images")
 _SPLITS = ("train", "val", "valid", "test")
 _MASKS = ("masks", "labels", "semantic", "SegmentationClass", "SegmentationObject")
-
-
-def _key(name: str) -> str:
-    """A file name without image extension, case or Unicode normalisation."""
-    path = PurePosixPath(unicodedata.normalize("NFC", name).casefold())
-    return path.stem if path.suffix in SUFFIXES else path.name
 
 
 class ImageFinder:
@@ -75,31 +68,17 @@ class ImageFinder:
         return [path for path in list_files(self.root) if not str(path).startswith(self._skipped)]
 
     @cached_property
-    def _index(self) -> dict[str, list[Path]]:
-        index = defaultdict(list)
-        for path in self.files:
-            index[_key(path.name)].append(path)
-        return index
+    def _index(self) -> NameIndex[Path]:
+        return NameIndex(self.files, path_of=lambda path: relative_name(path, self.root))
 
     def _exact(self, name: str) -> list[Path]:
         path = os.path.normpath(os.path.join(self.root, name.replace("\\", "/")))  # noqa: PTH118
         return [Path(path)] if os.path.isfile(path) else []  # noqa: PTH113 - Path raises on overlong names
 
     def _similar(self, name: str) -> list[Path]:
-        """Files of that name whose folders do not contradict the path as written."""
-        written = PurePosixPath(name.replace("\\", "/").casefold())
-
-        def fits(path: Path) -> bool:
-            folders = [part.casefold() for part in path.relative_to(self.root).parent.parts]
-            if self._strict:
-                return tuple(folders) == written.parent.parts
-            return all(a == b for a, b in zip(folders[::-1], written.parent.parts[::-1], strict=False))
-
-        namesakes = self._index.get(_key(written.name)) or self._index.get(
-            _key(UPLOAD_PREFIX.sub("", written.name)), []
-        )
-        found = [path for path in namesakes if fits(path)]
-        return [path for path in found if path.suffix.lower() == written.suffix] or found
+        folder, slash, file = name.replace("\\", "/").rpartition("/")
+        as_uploaded = folder + slash + UPLOAD_PREFIX.sub("", file)
+        return self._index.matches(name, self._strict) or self._index.matches(as_uploaded, self._strict)
 
     def __call__(self, name: str) -> Path:
         found = self._exact(name) or self._similar(name)

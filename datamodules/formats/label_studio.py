@@ -8,9 +8,9 @@ from boxseg.datamodules.formats.coco import field
 from boxseg.datamodules.formats.finder import UPLOAD_PREFIX
 from boxseg.datamodules.formats.listing import Problems, number, stated_shape, turned
 from boxseg.datamodules.formats.named import Record, Shape
-from boxseg.io.images import SUFFIXES
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.records import Corners
+from boxseg.structures.suffixes import SUFFIXES
 
 _SHAPE = ("x", "y", "width", "height", "rotation", "radiusX", "radiusY", "points", "rle")
 

@@ -11,8 +11,9 @@ from boxseg.datamodules.formats.finder import IMAGE_FOLDERS, ImageFinder
 from boxseg.datamodules.formats.listing import Listing, Problems, Request, extent, number, stated_shape
 from boxseg.datamodules.formats.named import Record, Shape, as_listing, parsing
 from boxseg.io.files import mentions, read_json, relative_name
-from boxseg.io.images import SUFFIXES, list_files
+from boxseg.io.images import list_files
 from boxseg.structures.errors import BoxsegError, ImageError
+from boxseg.structures.suffixes import SUFFIXES
 
 _AREAS = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
 _IGNORE = "__ignore__"  # LabelMe's own label for what is neither object nor background

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from boxseg.datamodules.formats.listing import Entry, Listing, Request
-from boxseg.io.images import SUFFIXES, list_files
+from boxseg.io.images import list_files
 from boxseg.structures.records import ClassMap
+from boxseg.structures.suffixes import SUFFIXES
 
 
 def recognises(path: Path) -> bool:

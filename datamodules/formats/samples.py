@@ -152,7 +152,7 @@ def usable_boxes(entry: Entry, shape: tuple[int, int], ids: Iterator[int], probl
                 continue
             problems.add("note", entry.origin, f"{which} had its corners swapped")
         truth = box.truth
-        if entry.relative and truth:
+        if entry.relative and isinstance(truth, list):
             truth = [[value * (sy if k % 2 else sx) for k, value in enumerate(polygon)] for polygon in truth]
         id = next(ids) if box.id is None else box.id
         yield replace(box, corners=corners, id=id, bbox=None if swapped else box.bbox, truth=truth)

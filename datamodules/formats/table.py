@@ -22,11 +22,12 @@ from boxseg.datamodules.formats.listing import (
 )
 from boxseg.datamodules.formats.table_header import Meanings, header_keys, meanings_of
 from boxseg.io.files import read_text
-from boxseg.io.images import SUFFIXES, read_header
+from boxseg.io.images import read_header
 from boxseg.structures.errors import BoxsegError, ImageError
 from boxseg.structures.reading import LAYOUTS, Columns
 from boxseg.structures.records import Box, class_key
 from boxseg.structures.splits import role, split_name
+from boxseg.structures.suffixes import SUFFIXES
 
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _RETINANET = ("file", "x0", "y0", "x1", "y1", "class")  # its files have no header

@@ -19,11 +19,12 @@ from boxseg.datamodules.formats.listing import (
     turned,
 )
 from boxseg.io.files import MARKER, read_lines, read_xml
-from boxseg.io.images import SUFFIXES, list_files, open_image
+from boxseg.io.images import list_files, open_image
 from boxseg.structures.class_lists import VOC
 from boxseg.structures.errors import BoxsegError, ImageError
 from boxseg.structures.records import Box, Corners, class_key
 from boxseg.structures.splits import is_held_out, role, split_name
+from boxseg.structures.suffixes import SUFFIXES
 
 IGNORED_LINE = "ignored:224,224,192::"
 """In `labelmap.txt`, the colour of ignore, which is no class."""

@@ -13,11 +13,9 @@ from PIL import Image
 
 from boxseg.io.files import atomic
 from boxseg.io.images import plain_format, read_sample
-from boxseg.io.run_lengths import encode
 from boxseg.store.label_folder import LabelFolder
-from boxseg.store.objects import read_mask
+from boxseg.store.objects import encode_mask, read_mask
 from boxseg.structures.masks import BoxMask, ClassImage
-from boxseg.structures.partition import Partition
 from boxseg.structures.records import Box, ClassMap, Sample, unused_id
 from boxseg.structures.splits import effective_roles, role, seeded_holdout
 from boxseg.structures.windows import Window
@@ -37,14 +35,14 @@ class Export:
     @cached_property
     def classes(self) -> ClassMap:
         own = self.folder.classes
-        if not self.folder.is_panoptic:
+        if self.folder.kind != "partitions":
             return own
         return ClassMap((*own.names, own.unknown_name), (*own.ids, unused_id(own.ids)))
 
     @cached_property
     def samples(self) -> list[Sample]:
         samples = list(self.folder.samples.values())
-        if not self.folder.is_panoptic:
+        if self.folder.kind != "partitions":
             return samples
         first_id = unused_id(box.id for sample in samples for box in sample.boxes if box.id is not None)
         for position, sample in enumerate(samples):
@@ -56,27 +54,17 @@ class Export:
         return samples
 
     def _unknown_segments(self, sample: Sample, first_id: int) -> Iterator[Box]:
-        segments, known = self.folder.partition(sample)
-        ids, numbers = np.unique(segments, return_inverse=True)
-        windows = Partition(numbers.astype(np.int32), ids.astype(np.int64)).windows
-        unknown = [(id, window) for id, window in zip(ids.tolist(), windows, strict=True) if id and id not in known]
-        for number, (id, window) in enumerate(unknown, first_id):
-            yield self._object(sample, number, window, segments[window.slices] == id)
-
-    def _object(self, sample: Sample, id: int, window: Window, mask: np.ndarray) -> Box:
-        row = {
-            "id": id,
-            "image_id": sample.id,
-            "category_id": self.classes.ids[-1],
-            "bbox": [window.x0, window.y0, *window.shape[::-1]],
-            "iscrowd": 0,
-            "segmentation": encode(mask, window, sample.shape),
-        }
-        return Box(window, len(self.classes.names), id, truth=row)
+        state = self.folder.state(sample)
+        ids = state.segment_ids()
+        unknown = (segment for segment, record in state.segments() if segment.id and not record)
+        for number, segment in enumerate(sorted(unknown), first_id):
+            window = Window(*segment.window)
+            stored = encode_mask(BoxMask(window, ids[window.slices] == segment.id), sample.shape)
+            yield Box(window, len(self.classes.names), number, stored=stored)
 
     def semantic(self, sample: Sample) -> ClassImage:
         semantic = self.folder.semantic(sample)
-        if self.folder.is_panoptic:
+        if self.folder.kind == "partitions":
             return np.where(semantic == 0, len(self.classes.names), semantic).astype(semantic.dtype)
         return semantic
 

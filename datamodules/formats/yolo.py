@@ -22,9 +22,10 @@ from boxseg.datamodules.formats.yolo_layout import (
 )
 from boxseg.datamodules.formats.yolo_rows import POSE, Rows, are_keypoints, split_rows
 from boxseg.io.files import is_ours, mentions, read_lines, read_text
-from boxseg.io.images import SUFFIXES, list_files
+from boxseg.io.images import list_files
 from boxseg.structures.errors import BoxsegError, ImageError
 from boxseg.structures.records import Box, ClassMap
+from boxseg.structures.suffixes import SUFFIXES
 
 
 def recognises(path: Path) -> bool:

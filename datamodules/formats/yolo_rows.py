@@ -186,6 +186,10 @@ def _looks_like_pose(values: list[float]) -> bool:
 
 def are_keypoints(boxes: Iterable[Box], config: dict[str, Any]) -> bool:
     """What only many rows can show: all of a data set's polygons have one length, and most fit as keypoints."""
-    rows = [box.truth[0] + [box.score] * (box.score is not None) for box in boxes if box.truth]
+    rows = [
+        box.truth[0] + ([] if box.score is None else [box.score])
+        for box in boxes
+        if isinstance(box.truth, list) and box.truth
+    ]
     alike = len(rows) >= 3 and config.get("task") not in _NO_POSE and len(set(map(len, rows))) == 1
     return alike and sum(map(_keypoints_fit, rows)) > 0.8 * len(rows)

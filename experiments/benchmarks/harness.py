@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from boxseg.api.evaluate import score_folder
 from boxseg.engine.data import load_dataset
+from boxseg.engine.evaluate_masks import score_folder
 from boxseg.store.label_folder import LabelFolder
 
 DATA = Path(os.environ.get("BOXSEG_DATA", "../shared/data"))

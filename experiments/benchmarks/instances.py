@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from boxseg.api.evaluate import Scores, score_folder
 from boxseg.engine.data import load_dataset
+from boxseg.engine.evaluate_masks import Scores, score_folder
 from boxseg.experiments.benchmarks.harness import OUT, VOC, fresh, show, timed
 from boxseg.experiments.benchmarks.sam import plain_loop
 from boxseg.experiments.benchmarks.workloads import workload

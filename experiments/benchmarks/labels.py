@@ -6,15 +6,16 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-from boxseg.api.evaluate import compare_objects, mean
 from boxseg.datamodules.truth import true_objects
 from boxseg.engine.data import load_dataset
+from boxseg.engine.evaluate_masks import compare_objects, mean
 from boxseg.experiments.benchmarks.harness import DATA, VOC, fresh, show, timed
 from boxseg.io.images import read_image
 from boxseg.io.threads import map_threads
 from boxseg.labelgen.grabcut import opencv_grabcut
 from boxseg.metrics.objects import mask_iou
 from boxseg.store.label_folder import LabelFolder
+from boxseg.store.objects import stored_mask
 from boxseg.structures.masks import BoxMask
 from boxseg.structures.records import Dataset, Sample
 from boxseg.structures.windows import Window
@@ -49,7 +50,9 @@ def figures(path: Path, dataset: Dataset, least: int) -> list[float | None]:
     for sample in dataset.samples:
         counted = {box.id for box, true in true_objects(sample)[0] if true.foreground.sum() > least}
         scored, _ = compare_objects(sample, folder.samples[sample.name], table, true_objects(sample))
-        rows += [(*score, found.truth["quality"]) for box, found, score in scored if found and box.id in counted]
+        rows += [
+            (*score, stored_mask(found).quality or 0) for box, found, score in scored if found and box.id in counted
+        ]
     iou, precision, ignored, quality = np.transpose(rows)
     return [mean(iou), mean(precision), mean(ignored), float(spearmanr(iou, quality)[0])]
 

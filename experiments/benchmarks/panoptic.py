@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from boxseg.datamodules.truth import object_indices
+from boxseg.datamodules.truth import object_indices, true_index
 from boxseg.engine.data import load_dataset
 from boxseg.engine.evaluate_partitions import score_partitions
 from boxseg.experiments.benchmarks.harness import DATA, OUT, fresh, show, timed
@@ -48,7 +48,7 @@ def against_sam(count: int = 2) -> None:
             pasted[mask] = number
         (partition,) = ours([Detected(image, np.zeros((0, 4)), [], [])])
         for tally, segments, classes in zip(tallies, (pasted, partition.segments), ({0: VOID}, {}), strict=True):
-            crowds = {box.truth for box in sample.boxes if box.crowd}
+            crowds = {true_index(box) for box in sample.boxes if box.crowd}
             tally.add(Overlaps.of(object_indices(sample)[0], segments, {0: VOID}, crowds, classes))
     show(
         "SAM: seconds an image; F1 of all segments, SAM's and ours",

@@ -17,6 +17,7 @@ from boxseg.inference.semantic import SemanticPredictor
 from boxseg.labelgen.grabcut import opencv_grabcut
 from boxseg.labelgen.sam import DEFAULT_MODEL
 from boxseg.ops.crf import dense_crf
+from boxseg.store.objects import stored_mask
 from boxseg.structures.recipe import Recipe
 from boxseg.structures.records import Sample
 from boxseg.structures.windows import Window
@@ -83,7 +84,7 @@ def contours(out: Path) -> Peer:
         (out / sample.path.name).write_bytes(sample.path.read_bytes())
         lines = []
         for box in sample.objects:
-            mask = np.ascontiguousarray(coco_mask.decode(box.truth["segmentation"]))
+            mask = np.ascontiguousarray(coco_mask.decode(stored_mask(box).segmentation))
             points = max(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=len)
             lines.append(" ".join(map(str, [box.label, *(points / sample.shape[::-1]).round(6).ravel().tolist()])))
         (out / f"{sample.name}.txt").write_text("\n".join(lines))

@@ -12,5 +12,7 @@ def main() -> None:
         for to in ("coco", "yolo"):
             converted = boxseg.convert(labels, fresh(f"{name}-{to}"), to=to, polygons=True)
             boxes = [box for sample in boxseg.check(converted).dataset.samples for box in sample.objects]
-            points = sum(len(polygon) / 2 for box in boxes for polygon in box.truth) / len(boxes)
+            points = sum(
+                len(polygon) / 2 for box in boxes if isinstance(box.truth, list) for polygon in box.truth
+            ) / len(boxes)
             show(name, to, f"{boxseg.evaluate(labels, converted).as_dict()['label_iou']:.4f}", f"{points:.0f}")

@@ -23,7 +23,8 @@ from boxseg.experiments.benchmarks.harness import OUT, fresh, show, timed, tiny_
 from boxseg.experiments.benchmarks.workloads import workload
 from boxseg.io.processes import map_cores
 from boxseg.io.threads import map_threads
-from boxseg.store.label_folder import LabelFolder, semantic_path
+from boxseg.store.label_folder import LabelFolder
+from boxseg.store.layout import semantic_path
 from boxseg.structures.records import Sample
 
 INPUTS = {

@@ -66,6 +66,7 @@ def test_a_file_that_is_away_for_one_run_keeps_its_masks(tmp_path, away):
     data, out = fabricate.yolo(tmp_path / "data"), tmp_path / "out"
     boxseg.label(data, out, method="ellipse")
     fabricate.save(out / "semantic/im1.png", np.ones((64, 96), np.uint8))
+    assert not boxseg.check(out).problems
     before = files(out)
     (data.parent / away).rename(tmp_path / "elsewhere")
     boxseg.label(data, out)

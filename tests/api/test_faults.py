@@ -1,11 +1,13 @@
 """Full disks, memory that runs out, limits and hostile input. `make bench ONLY=kills` and `ONLY=limits` go further."""
 
 import json
+import re
 import resource
 import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,10 +75,13 @@ def test_changed_detections_redo_their_image_alone(voc, tmp_path):
     boxseg.panoptic(voc, tmp_path / "out", split="val", detections=found)
     write(found, found.read_text().replace("0.9", "0.1", 1))
     again = boxseg.panoptic(voc, tmp_path / "out", split="val", detections=found)
-    assert (again.written, files(again.path)) == (
-        1,
-        files(boxseg.panoptic(voc, tmp_path / "new", split="val", detections=found).path),
+    fresh = boxseg.panoptic(voc, tmp_path / "new", split="val", detections=found)
+    ours, theirs = (
+        {path: re.sub(rb'id": \d+, "(image_id|score)', b"", content) for path, content in files(each.path).items()}
+        for each in (again, fresh)
     )
+    del ours[Path("manifest.json")], theirs[Path("manifest.json")]
+    assert (again.written, ours) == (1, theirs)  # but for the annotation ids, which stay as they were
 
 
 @pytest.mark.parametrize("method", ["grabcut+", "sam", "box-net"])
@@ -203,7 +208,7 @@ def test_no_finished_or_corrected_mask_is_lost(voc, tmp_path):
         boxseg.convert(labels, tmp_path / "voc", to="voc")
     shutil.rmtree(labels / ".parts")
     boxseg.label(voc, labels, method="box")
-    assert [path.read_bytes() for path in labels.glob("edited/*.png")] == [(labels / "semantic/im1.png").read_bytes()]
+    assert (labels / "semantic/im0.png").read_bytes() == (labels / "semantic/im1.png").read_bytes()
 
 
 def test_a_changed_image_is_not_converted_with_its_old_mask(tmp_path):

@@ -70,8 +70,12 @@ def test_a_second_run_does_only_what_is_missing_or_changed(tmp_path):
     for path in data.parent.rglob("im3.*"):
         path.unlink()
     summary = boxseg.label(data, out, method="ellipse")
-    assert (summary.written, summary.reused) == (3, 1)
-    assert files(out) == files(boxseg.label(data, tmp_path / "fresh", method="ellipse").path)
+    assert (summary.written, summary.reused) == (2, 2)
+    fresh = boxseg.label(data, tmp_path / "fresh", method="ellipse").path
+    assert all(files(out)[path] == content for path, content in files(fresh).items() if path.suffix == ".png")
+    ours, theirs = (json.loads((path / "instances.json").read_text())["annotations"] for path in (out, fresh))
+    assert [row | {"id": 0} for row in ours] == [row | {"id": 0} for row in theirs]
+    assert [row["id"] for row in ours][-4:] == [5, 6, 9, 10]  # an object keeps its id
 
 
 def test_other_results_and_other_peoples_files_are_never_overwritten(voc, tmp_path):
@@ -142,7 +146,7 @@ def test_a_corrected_mask_is_never_lost(tmp_path):
     assert boxseg.label(data, out, method="box").written == 0
     fabricate.write(data.parent / "labels/train/im0.txt", "0 0.5 0.5 0.2 0.2")
     assert boxseg.label(data, out, method="box").written == 1
-    assert (np.array(Image.open(next(out.glob("edited/im0-*.png")))) == corrected).all()
+    assert (np.array(Image.open(out / "semantic/im0.png")) == corrected).all()
 
 
 def test_a_label_folders_coco_file_leads_to_the_photos(voc, tmp_path):

@@ -4,7 +4,7 @@ import torch
 
 from boxseg.labelgen.clean_up import relabel, settled, with_hints
 from boxseg.structures.recipe import CleanUpSettings, CrfSettings
-from boxseg.structures.records import Box, ClassMap, Sample
+from boxseg.structures.records import Box, ClassMap, Sample, StoredMask
 
 OFF = {"outside_boxes": False, "min_area": 0, "crf": False}
 PREDICTED = [1, 1, 1, 2, 0, 0, 0, 2, 0, 0]
@@ -43,7 +43,7 @@ def test_the_crf_moves_an_outline_to_the_colour_edge():
 
 @pytest.mark.parametrize(("quality", "expected"), [(0.6, [[1, 0]]), (0.95, [[0, 1]])])
 def test_first_labels_count_as_far_as_they_are_trusted(quality, expected):
-    box = Box((0, 0, 2, 1), 1, truth={"quality": quality})
+    box = Box((0, 0, 2, 1), 1, stored=StoredMask([], 2, quality))
     inputs = (
         Sample("x", None, 1, (1, 2), (box,)),
         np.zeros((1, 2, 3), np.uint8),

@@ -6,13 +6,13 @@ import torch
 from scipy.io import loadmat
 from torchmetrics.functional.classification import multiclass_jaccard_index
 
-from boxseg.api.evaluate import compare_objects
 from boxseg.datamodules.formats.bsds import read_annotations
-from boxseg.io.run_lengths import encode
+from boxseg.engine.evaluate_masks import compare_objects
 from boxseg.metrics.boundary import boundary_counts, f_measure, thin_ridges
-from boxseg.metrics.objects import mask_iou, match_boxes
+from boxseg.metrics.objects import mask_iou
 from boxseg.metrics.semantic import class_counts, class_ious
-from boxseg.structures.masks import BoxMask
+from boxseg.store.objects import encode_mask
+from boxseg.structures.masks import BoxMask, pair_boxes
 from boxseg.structures.records import Box, Sample
 from boxseg.structures.windows import Window
 
@@ -33,17 +33,13 @@ def test_object_scores_leave_void_out():
     true, void = np.array([[[0, 0, 1, 1, 1]], [[1, 0, 0, 0, 0]]], bool)
     true = BoxMask(Window(0, 0, 5, 1), true)
     assert mask_iou(mask, true, void) == 0.25
-    row = {
-        key: encode(part, mask.window, (1, 5))
-        for key, part in [("segmentation", mask.foreground), ("ignore_mask", mask.unsure)]
-    }
-    sample = Sample("a", Path("a.png"), 1, (1, 5), (box := Box((0, 0, 4, 1), 1, 1, truth=row),))
+    sample = Sample("a", Path("a.png"), 1, (1, 5), (box := Box((0, 0, 4, 1), 1, 1, stored=encode_mask(mask, (1, 5))),))
     ((_, _, score),), _ = compare_objects(sample, sample, np.arange(2), ([(box, true)], void))
     assert score == (0.25, 0.5, 0.25)
 
 
 def test_boxes_are_matched_by_place():
-    assert match_boxes(np.array([[0, 0, 9, 9.0], [20, 0, 29, 9]]), np.array([[20, 0, 29, 8.0]])) == {1: 0}
+    assert pair_boxes(np.array([[0, 0, 9, 9.0], [20, 0, 29, 9]]), np.array([[20, 0, 29, 8.0]])) == {1: 0}
 
 
 def test_thinning_keeps_the_crest_of_a_ridge():

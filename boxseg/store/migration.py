@@ -1,0 +1,220 @@
+"""Building the database of a label folder that has none, which is how format version 1 is read.
+
+Version 1 has each image's masks as the job made them in `.parts/`, and perhaps corrected in `instances.json` and
+`semantic/`. The former become the records. The latter are then taken in like any view that a person has changed.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from boxseg.io.coco_json import Row
+from boxseg.io.files import file_digest, read_json
+from boxseg.io.mask_files import read_indices, read_painted, read_segments
+from boxseg.io.run_lengths import decode_runs
+from boxseg.store.database import Database, create, transaction
+from boxseg.store.edits import Editor
+from boxseg.store.fingerprints import UNKNOWN, inputs_fingerprint
+from boxseg.store.layout import INSTANCES, PANOPTIC, Manifest, kind_of, panoptic_path, part_path, semantic_path
+from boxseg.store.records import ImageRecord, ObjectRecord, Segment, View
+from boxseg.store.replay import ImageState
+from boxseg.store.views import Views, stamp_of
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.masks import pair_boxes
+from boxseg.structures.records import Corners, StoredMask, unused_id
+from boxseg.structures.rendering import recorded_rendering
+
+_SAME_OBJECT = 0.1  # the IoU from which a corrected annotation's box is that of a mask that the job made
+
+
+def is_composed(manifest: Manifest) -> bool:
+    """Whether version 1's class maps of such a folder are just its masks, painted over each other."""
+    return kind_of(manifest["method"], manifest["settings"]) == "objects" and not manifest["method"].startswith("round")
+
+
+def build_database(views: Views, file: Path) -> Manifest:
+    """Write the records of a folder to the new database `file`. Returns the keys that its manifest lacks."""
+    create(file)
+    if not views.manifest.get("complete"):
+        return {}
+    try:
+        with transaction(file, write=True) as database:
+            return _Importer(views, database).run()
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise BoxsegError(f"{views.path}: its manifest.json or instances.json is damaged: {error!r}") from error
+
+
+class _Importer:
+    def __init__(self, views: Views, database: Database) -> None:
+        self.views, self.database, self.path, self.classes = views, database, views.path, views.classes
+        self.written = views.manifest.get("merged", {})
+        self.coco = read_json(self.path / INSTANCES)
+        self.is_corrected = file_digest(self.path / INSTANCES) != self.written.get(INSTANCES)
+        self.names = dict(zip(self.classes.ids, self.classes.names, strict=True))
+        self.spare_id = unused_id(row["id"] for row in self.coco["annotations"])
+
+    def run(self) -> Manifest:
+        annotations, segments, added = defaultdict(list), {}, {}
+        for row in self.coco["annotations"]:
+            annotations[row["image_id"]].append(row)
+        if self.views.kind == "partitions":
+            panoptic = read_json(self.path / PANOPTIC)
+            segments = {row["image_id"]: row["segments_info"] for row in panoptic["annotations"]}
+            unknown = (row["id"] for row in panoptic["categories"] if row["name"] == self.classes.unknown_name)
+            added["unknown_id"] = next(unknown, unused_id(self.classes.ids))
+        for position, row in enumerate(self.coco["images"]):
+            self._import_image(position, row, annotations[row["id"]], segments.get(row["id"]))
+        for file in (INSTANCES, PANOPTIC):
+            if (self.path / file).exists():
+                self.database.save_view(View(file, 0, self.written.get(file, UNKNOWN), "", 0))
+        return added
+
+    def _import_image(self, position: int, row: Row, annotations: list[Row], segments: list[Row] | None) -> None:
+        name = row["name"]
+        if name.startswith("/") or ".." in name.split("/"):
+            raise ValueError(f"the image name {name} leads out of the folder")
+        part = read_json(path) if (path := part_path(self.path, name)).is_file() else {}
+        image = ImageRecord(
+            name=name,
+            file_name=row["file_name"],
+            id=row["id"],
+            shape=(row["height"], row["width"]),
+            fingerprint=part.get("fingerprint", UNKNOWN),
+            image_digest=part.get("image"),
+            upright=row.get("upright", True),
+            annotated=row.get("annotated", True),
+            split=row.get("split"),
+        )
+        listed = [self._record(image, annotation) for annotation in annotations]
+        records = self._as_made(image, listed, part["masks"]) if self.is_corrected and part else listed
+        records = [replace(record, position=place) for place, record in enumerate(records)]
+        try:
+            self._read_pictures(image, part, records, segments)
+        except BoxsegError:
+            if not self.views.mending:
+                raise
+            image.fingerprint = UNKNOWN  # so the job does it again
+        key = self.database.save_image(image, position)
+        records = [replace(record, fingerprint=image.fingerprint) for record in records]
+        records = [replace(record, key=self.database.save_object(key, record)) for record in records]
+        self.database.save_view(View("semantic", key, part.get("png", UNKNOWN), "", 0))
+        if image.partition:
+            picture = panoptic_path(self.path, name)
+            self.database.save_view(View("panoptic", key, file_digest(picture), stamp_of(picture) or "", 0))
+        self._protect(image, records, listed, annotations, has_part=bool(part))
+        if self.is_corrected and not part:
+            self._keep_class_map(key)
+
+    def _record(self, image: ImageRecord, row: Row) -> ObjectRecord:
+        (x, y, width, height), (rows, columns) = row["bbox"], image.shape
+        corners: Corners = max(x, 0), max(y, 0), min(round(x + width, 6), columns), min(round(y + height, 6), rows)
+        return ObjectRecord(
+            class_name=self.names[row["category_id"]],
+            corners=corners,
+            mask=_stored(row),
+            bbox=row["bbox"],
+            crowd=bool(row.get("iscrowd")) and row.get("state") != "rejected",
+            difficult=bool(row.get("difficult")),
+            score=row.get("score"),
+            id=row["id"],
+            fingerprint=image.fingerprint,
+        )
+
+    def _as_made(self, image: ImageRecord, listed: list[ObjectRecord], masks: list[Row]) -> list[ObjectRecord]:
+        """The job's objects, from its `masks` and the boxes that the corrected file has for them."""
+        made, free = [_stored(mask) for mask in masks], list(listed)
+        found: dict[int, ObjectRecord] = {}
+        for place, mask in enumerate(made):
+            if same := next((each for each in free if each.mask.segmentation == mask.segmentation), None):
+                found[place] = free.pop(free.index(same))
+        extents = [decode_runs(mask.segmentation, image.shape).extent or (0, 0, 1, 1) for mask in made]
+        places, others = [k for k in range(len(made)) if k not in found], [each for each in free if not each.crowd]
+        pairs = pair_boxes([extents[k] for k in places], [each.corners for each in others], least=_SAME_OBJECT)
+        found |= {places[mine]: others[theirs] for mine, theirs in pairs.items()}
+        records = []
+        for place, mask in enumerate(made):
+            if place not in found:  # it was deleted
+                found[place] = ObjectRecord(self.classes.names[0], extents[place], mask, id=self.spare_id)
+                self.spare_id += 1
+            records.append(replace(found[place], mask=mask, crowd=False, fingerprint=image.fingerprint))
+        records += [each for each in free if each.crowd]
+        if self._has_job_boxes(image, records):
+            return records
+        return [self._with_class_as_drawn(image, record) for record in records]
+
+    def _has_job_boxes(self, image: ImageRecord, records: list[ObjectRecord]) -> bool:
+        state = ImageState(replace(image, objects=[replace(r, key=k) for k, r in enumerate(records)]), self.classes)
+        sample = state.sample(Path(), recorded_rendering(self.views.manifest))
+        return inputs_fingerprint([image.image_digest], sample, self.classes) == image.fingerprint
+
+    def _with_class_as_drawn(self, image: ImageRecord, record: ObjectRecord) -> ObjectRecord:
+        """`.parts/` has no classes, but the class map shows the one that the job gave a mask."""
+        if record.crowd:
+            return record
+        try:
+            indices = read_indices(semantic_path(self.path, image.name), image.shape)
+        except BoxsegError:
+            return record
+        under = indices[decode_runs(record.mask.segmentation, image.shape).mask()]
+        under = under[(under > 0) & (under < len(self.classes))]
+        return replace(record, class_name=self.classes.titles[np.bincount(under).argmax()]) if len(under) else record
+
+    def _read_pictures(
+        self, image: ImageRecord, part: Row, records: list[ObjectRecord], segments: list[Row] | None
+    ) -> None:
+        """Those that cannot be made from the masks."""
+        if self.views.kind == "partitions":
+            read_segments(path := panoptic_path(self.path, image.name), image.shape)
+            places = {record.id: place for place, record in enumerate(records)}
+            image.partition = path.read_bytes()
+            image.segments = [Segment(*each) for each in part.get("segments", ())] or [
+                Segment(row["id"], places.get(row.get("annotation_id"), -1), row["area"], (x, y, x + w, y + h))
+                for row in segments or ()
+                for x, y, w, h in [row["bbox"]]
+            ]
+        elif not is_composed(self.views.manifest):
+            read_indices(path := semantic_path(self.path, image.name), image.shape)
+            if file_digest(path) == part.get("png"):
+                image.class_map = path.read_bytes()
+
+    def _protect(
+        self,
+        image: ImageRecord,
+        records: list[ObjectRecord],
+        listed: list[ObjectRecord],
+        annotations: list[Row],
+        has_part: bool,
+    ) -> None:
+        """Log what may be a correction although no comparison can show it, so that the next job keeps it."""
+        editor, now = Editor(self.database, image), {record.id: record for record in listed}
+        states = {row["id"]: row.get("state") for row in annotations}
+        boxes_differ = self.is_corrected and not self._has_job_boxes(image, records)
+        for record in (record for record in records if record.id in now and not record.crowd):
+            if boxes_differ:
+                own = now[record.id]
+                editor.set_fields(record, class_name=own.class_name, corners=own.corners, bbox=own.bbox)
+            if states[record.id] == "rejected":
+                editor.reject(record)
+            elif states[record.id] or (self.is_corrected and not has_part):
+                editor.accept(replace(record, state=states[record.id] or "corrected"))
+
+    def _keep_class_map(self, key: int) -> None:
+        """With no part to compare them with, either view may be the corrected one. So each stays as it is."""
+        image = self.database.image(key)
+        if (path := semantic_path(self.path, image.name)).exists():
+            composed = ImageState(image, self.classes).class_map()
+            painted = read_painted(path, composed, self.classes)
+            Editor(self.database, image).paint(painted, painted != composed, self.classes)
+            self.database.save_view(View("semantic", key, file_digest(path), "", 0))
+
+
+def _stored(row: Row) -> StoredMask:
+    return StoredMask(
+        row.get("segmentation", []),
+        row.get("area", 1),
+        row.get("quality"),
+        row.get("ignore_mask"),
+        row.get("whole_mask"),
+    )
