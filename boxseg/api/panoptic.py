@@ -19,8 +19,9 @@ from boxseg.io.images import read_sample
 from boxseg.io.run_lengths import decode_runs
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.registry import check_options, create_generator, implied_method
-from boxseg.store.label_writer import Provenance, Result
+from boxseg.store.label_writer import Provenance
 from boxseg.store.layout import begun_manifest
+from boxseg.store.results import Result
 from boxseg.structures.digests import digest
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import BoxMask

@@ -15,7 +15,8 @@ from boxseg.labelgen.base import Options
 from boxseg.labelgen.box_net import BoxNet
 from boxseg.labelgen.registry import create_generator, implied_method
 from boxseg.models.model_file import read_model
-from boxseg.store.label_writer import Provenance, Result
+from boxseg.store.label_writer import Provenance
+from boxseg.store.results import Result
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.reading import Reading
 from boxseg.structures.records import Pixels, Sample

@@ -13,7 +13,8 @@ from boxseg.io.files import claim
 from boxseg.io.images import read_sample
 from boxseg.io.processes import map_cores
 from boxseg.io.threads import map_threads
-from boxseg.store.label_writer import LabelWriter, Provenance, Result
+from boxseg.store.label_writer import LabelWriter, Provenance
+from boxseg.store.results import Result
 from boxseg.structures.errors import ImageError
 from boxseg.structures.records import Box, Dataset, Pixels, Problem, Sample
 

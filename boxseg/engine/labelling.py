@@ -13,8 +13,9 @@ from boxseg.engine.team import Team
 from boxseg.io.images import read_header
 from boxseg.labelgen.base import Generator, Options, Scene
 from boxseg.labelgen.registry import create_generator, is_method
-from boxseg.store.label_writer import Provenance, Result
+from boxseg.store.label_writer import Provenance
 from boxseg.store.layout import begun_manifest
+from boxseg.store.results import Result
 from boxseg.structures.errors import ImageError
 from boxseg.structures.records import Dataset, Pixels, Sample
 from boxseg.structures.suffixes import SUFFIXES

@@ -14,9 +14,10 @@ from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.box_net import BoxNet
 from boxseg.labelgen.clean_up import relabel, settled
 from boxseg.store.label_folder import LabelFolder
-from boxseg.store.label_writer import Provenance, Result
+from boxseg.store.label_writer import Provenance
 from boxseg.store.layout import semantic_path
 from boxseg.store.objects import read_mask
+from boxseg.store.results import Result
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import pair_boxes
 from boxseg.structures.recipe import CleanUpSettings, CrfSettings

@@ -146,24 +146,29 @@ def relative_name(path: Path, root: Path) -> str:
 
 
 @contextmanager
+def naming_write_errors(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        advice = "; free some space, and the same command goes on" if is_full else ""
+        raise BoxsegError(f"{path}: cannot be written: {error.strerror or error}{advice}") from error
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a temporary path that replaces `path` once the block has succeeded."""
-    temporary, done = path.with_name(f".{os.urandom(16).hex()}.partial"), False
+    temporary = path.with_name(f".{os.urandom(16).hex()}.partial")
     try:
-        if not os.path.isdir(os.path.dirname(path)):  # noqa: PTH112, PTH120 - Path's are five times slower
-            path.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        os.replace(temporary, path)  # noqa: PTH105
-        done = True
-    except OSError as error:
-        advice = (
-            "; free some space, and the same command goes on" if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
-        )
-        raise BoxsegError(f"{path}: cannot be written: {error.strerror or error}{advice}") from error
-    finally:
-        if not done:
-            with suppress(OSError):
-                temporary.unlink()
+        with naming_write_errors(path):
+            if not os.path.isdir(os.path.dirname(path)):  # noqa: PTH112, PTH120 - Path's are five times slower
+                path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            os.replace(temporary, path)  # noqa: PTH105
+    except BaseException:
+        with suppress(OSError):
+            temporary.unlink()
+        raise
 
 
 def write_bytes(path: Path, content: bytes) -> None:

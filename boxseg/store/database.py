@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -40,8 +41,9 @@ CREATE INDEX edits_by_image ON edits (image);
 CREATE TRIGGER edits_stay BEFORE UPDATE ON edits BEGIN SELECT RAISE(ABORT, 'the log only grows'); END;
 CREATE TRIGGER edits_remain BEFORE DELETE ON edits BEGIN SELECT RAISE(ABORT, 'the log only grows'); END;
 """
-_IMAGE_FIELDS = ("file_name", "id", "shape", "image_digest", "upright", "annotated", "split", "segments")
-_OBJECT_FIELDS = ("class_name", "corners", "mask", "bbox", "crowd", "difficult", "score", "state")
+image_values = attrgetter("file_name", "id", "shape", "image_digest", "upright", "annotated", "split", "segments")
+object_values = attrgetter("class_name", "corners", "mask", "bbox", "crowd", "difficult", "score", "state")
+"""What the column `fields` holds of a record."""
 _IMAGE_COLUMNS = "key, name, fingerprint, fields, class_map, partition"
 _EDIT_COLUMNS = "number, step, time, action, target, height, width, changes"
 _STANDING = "action != 'undo' AND number NOT IN (SELECT target FROM edits WHERE action = 'undo')"
@@ -70,7 +72,7 @@ def create(file: Path) -> None:
             database.execute(statement)
 
 
-def _object_values(values: dict[str, Any]) -> dict[str, Any]:
+def _typed_changes(values: dict[str, Any]) -> dict[str, Any]:
     """Fields of an `ObjectRecord` in their own types, from JSON's."""
     if "corners" in values:
         values["corners"] = tuple(values["corners"])
@@ -105,16 +107,24 @@ class Database:
 
     def _image(self, row: tuple[Any, ...], with_objects: bool, with_edits: bool) -> ImageRecord:
         key, name, fingerprint, fields, class_map, partition = row
+        name, (file_name, id, (height, width), image_digest, upright, annotated, split, segments) = json.loads(
+            f"[{name},{fields}]"
+        )
         image = ImageRecord(
-            name=json.loads(name),
+            name=name,
+            file_name=file_name,
+            id=id,
+            shape=(height, width),
             fingerprint=fingerprint,
+            image_digest=image_digest,
+            upright=upright,
+            annotated=annotated,
+            split=split,
+            segments=segments and [Segment(*segment) for segment in segments],
             class_map=class_map,
             partition=partition,
             key=key,
-            **dict(zip(_IMAGE_FIELDS, json.loads(fields), strict=True)),
         )
-        image.shape = image.shape[0], image.shape[1]
-        image.segments = image.segments and [Segment(*segment) for segment in image.segments]
         if with_objects:
             image.objects = list(self._objects(key))
         if with_edits:
@@ -122,8 +132,12 @@ class Database:
         return image
 
     def image_keys(self, with_absent: bool = False) -> dict[str, int]:
-        rows = self.execute("SELECT name, key FROM images WHERE position NOT NULL OR ?", (with_absent,))
-        return {json.loads(name): key for name, key in rows}
+        rows = self.execute("SELECT name, key FROM images WHERE position NOT NULL OR ?", (with_absent,)).fetchall()
+        return dict(zip(json.loads(f"[{','.join(name for name, _ in rows)}]"), (key for _, key in rows), strict=True))
+
+    def positions(self) -> dict[int | None, int | None]:
+        """Each image's place in the data set, by its key; None while it is away."""
+        return dict(self.execute("SELECT key, position FROM images"))
 
     def image_key(self, name: str) -> int | None:
         key: int | None = self._value("SELECT key FROM images WHERE name = ? AND position NOT NULL", json.dumps(name))
@@ -131,7 +145,7 @@ class Database:
 
     def save_image(self, image: ImageRecord, position: int) -> int:
         """Without its objects. Returns its key."""
-        fields = json.dumps([getattr(image, name) for name in _IMAGE_FIELDS])
+        fields = json.dumps(image_values(image))
         row = image.key, json.dumps(image.name), position, image.fingerprint, fields, image.class_map, image.partition
         image.key = self.execute("REPLACE INTO images VALUES (?, ?, ?, ?, 1, ?, ?, ?)", row).lastrowid
         assert image.key
@@ -159,12 +173,13 @@ class Database:
 
     def _objects(self, image: int) -> Iterator[ObjectRecord]:
         rows = self.execute(
-            """SELECT key, id, position, fingerprint, changed_at, fields FROM objects WHERE image = ?
-            ORDER BY position IS NULL, position, key""",
+            """SELECT key, position, fingerprint, changed_at, '[' || id || ',' || fields || ']' FROM objects
+            WHERE image = ? ORDER BY position IS NULL, position, key""",
             (image,),
-        )
-        for key, id, position, fingerprint, changed_at, fields in rows:
-            class_name, corners, mask, bbox, crowd, difficult, score, state = json.loads(fields)
+        ).fetchall()
+        parsed = json.loads(f"[{','.join(row[-1] for row in rows)}]")  # one call is several times quicker than many
+        for (key, position, fingerprint, changed_at, _), (id, fields) in zip(rows, parsed, strict=True):
+            class_name, corners, mask, bbox, crowd, difficult, score, state = fields
             yield ObjectRecord(
                 class_name=class_name,
                 corners=tuple(corners),
@@ -174,7 +189,7 @@ class Database:
                 difficult=difficult,
                 score=score,
                 state=state,
-                id=json.loads(id),
+                id=id,
                 key=key,
                 position=position,
                 fingerprint=fingerprint,
@@ -183,7 +198,7 @@ class Database:
 
     def save_object(self, image: int, record: ObjectRecord) -> int:
         """Returns its key."""
-        fields = json.dumps([getattr(record, name) for name in _OBJECT_FIELDS])
+        fields = json.dumps(object_values(record))
         row = record.key, image, json.dumps(record.id), record.position, record.fingerprint, record.changed_at, fields
         key = self.execute("REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?)", row).lastrowid
         assert key
@@ -226,7 +241,7 @@ class Database:
     def _edits(self, condition: str, *parameters: object) -> Iterator[tuple[int, Edit]]:
         rows = self.execute(f"SELECT image, {_EDIT_COLUMNS} FROM edits WHERE {condition} ORDER BY number", parameters)
         for image, number, step, time, action, target, height, width, changes in rows:
-            yield image, Edit(number, step, time, action, target, (height, width), _object_values(json.loads(changes)))
+            yield image, Edit(number, step, time, action, target, (height, width), _typed_changes(json.loads(changes)))
 
     def edits(self) -> list[tuple[int, Edit]]:
         """The whole log, each edit with its image's key."""

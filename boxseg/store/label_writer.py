@@ -1,25 +1,24 @@
 """Writing a job's results to a label folder, so that the job can stop at any moment and go on.
 
-Workers, on any rank, leave each image's result in a file of its own under `.parts/`. At the end, one process moves
+Workers, on any rank, leave each image's result in `.parts/`. At the end, one process moves
 those into the database, under the edits that people have made, and writes the views.
 """
 
 import json
 import logging
-from base64 import b64decode, b64encode
+import os
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image
 
 from boxseg.io.coco_json import Row
-from boxseg.io.files import atomic, file_digest, relative_name, write_bytes, write_json
-from boxseg.io.mask_files import class_image_bytes, segments_bytes
+from boxseg.io.files import atomic, file_digest, write_bytes
+from boxseg.io.mask_files import class_image_bytes
 from boxseg.store.database import Database, transaction
 from boxseg.store.fingerprints import Fingerprint, inputs_fingerprint
 from boxseg.store.layout import (
@@ -27,33 +26,28 @@ from boxseg.store.layout import (
     FORMAT_VERSION,
     INSTANCES,
     PANOPTIC,
-    PARTS,
     Manifest,
     kind_of,
     overlay_path,
-    panoptic_path,
-    part_path,
     read_manifest,
     semantic_path,
+    view_path,
     write_manifest,
 )
-from boxseg.store.merging import Numbering, merge_image
-from boxseg.store.migration import is_composed
-from boxseg.store.objects import encode_mask
+from boxseg.store.merging import Numbering, is_unchanged, merge_image
 from boxseg.store.opening import open_for_writing
-from boxseg.store.records import ImageRecord, ObjectRecord, Segment, View
+from boxseg.store.parts import Parts, Results
+from boxseg.store.records import ImageRecord, View
 from boxseg.store.replay import ImageState
+from boxseg.store.results import Result, bare_part, encode_result, image_record
 from boxseg.store.views import Views, set_aside, stamp_of
 from boxseg.structures.digests import content_digest, digest
 from boxseg.structures.errors import BoxsegError, ImageError
-from boxseg.structures.masks import BoxMask, ClassImage, compose
-from boxseg.structures.partition import Partition, segment_ids
-from boxseg.structures.records import Box, ClassMap, Dataset, Pixels, Problem, Sample, StoredMask, class_key, unused_id
+from boxseg.structures.masks import compose
+from boxseg.structures.records import ClassMap, Dataset, Problem, Sample, class_key, unused_id
 from boxseg.structures.splits import same_split
 
 log = logging.getLogger("boxseg")
-_PICTURES = {"png": semantic_path, "panoptic": panoptic_path}
-"""The keys under which a part has the digests of the views that its worker wrote."""
 
 
 @dataclass(frozen=True)
@@ -68,17 +62,15 @@ class Provenance:
     """Where the boxes come from, if the masks are for boxes. That may change from one job to the next."""
 
 
-@dataclass(frozen=True)
-class Result:
-    """What is made for one image."""
+class _Earlier(NamedTuple):
+    """What the folder had when the job began."""
 
-    semantic: ClassImage | None = None
-    """The class map, if it is more than the `masks` painted over each other."""
-    masks: Sequence[BoxMask] = ()
-    """One for each of its objects."""
-    partition: Partition | None = None
-    overlay: Pixels | None = None
-    """A picture of the partition."""
+    images: set[str]
+    """The names of the images in the database."""
+    results: dict[tuple[str, str], int | None]
+    """Its `reusable_results`."""
+    parts: dict[str, Row]
+    """Those that stopped jobs left."""
 
 
 class LabelWriter:
@@ -89,6 +81,7 @@ class LabelWriter:
         self.path, self.dataset, self.detecting = path, dataset, detecting
         self._recipe = json.loads(json.dumps({**asdict(provenance), "split": dataset.split}))
         self._boxes = self._recipe.pop("boxes")
+        self._parts = Parts(path)
 
     def begin(self) -> None:
         """Refuse to mix results of different kinds, take in changed views, and mark the folder as incomplete."""
@@ -98,7 +91,7 @@ class LabelWriter:
         views = open_for_writing(self.path, mending=True)
         with transaction(views.database, write=True) as database:
             views.take_in(database)
-            if not (self.path / PARTS).exists():
+            if not self._parts.path.exists():
                 database.forget_fingerprints()
             classes = self._classes(database)
             same_indices = (
@@ -111,7 +104,7 @@ class LabelWriter:
         for path in (self.path / INSTANCES, self.path / PANOPTIC, *(semantic_path(self.path, n) for n in renumbered)):
             path.unlink(missing_ok=True)
         write_manifest(self.path, self._manifest(classes, complete=False))
-        (self.path / PARTS).mkdir(exist_ok=True)
+        self._parts.gather_earlier()
 
     def _classes(self, database: Database) -> ClassMap:
         """The data set's, then those that it has lost but edits still name."""
@@ -143,12 +136,13 @@ class LabelWriter:
         """Whether the folder has a class map of an image that the data set lacks; if not, the data may have moved."""
         return bool(self._other_class_maps(self.dataset.samples))
 
-    def _other_class_maps(self, samples: Sequence[Sample]) -> list[Path]:
-        names, maps = (
-            {class_key(sample.name) for sample in samples},
-            self.path / "semantic",
-        )  # a file system may fold names
-        return [png for png in maps.rglob("*.png") if class_key(relative_name(png, maps)[:-4]) not in names]
+    def _other_class_maps(self, samples: Sequence[Sample]) -> list[str]:
+        """The names of the files in `semantic/` that belong to none of these images."""
+        maps, names = os.fspath(self.path / "semantic"), {sample.name for sample in samples}
+        files = (f"{folder}/{file}" for folder, _, found in os.walk(maps) for file in found if file.endswith(".png"))
+        others = {file[len(maps) + 1 : -4].replace(os.sep, "/") for file in files} - names
+        folded = set(map(class_key, names)) if others else set()  # a file system may fold names
+        return [name for name in others if class_key(name) not in folded]
 
     def fingerprint(self, sample: Sample, extra: Sequence[Path] = ()) -> Fingerprint:
         """`extra` has the files that the result depends on beside the image."""
@@ -159,36 +153,23 @@ class LabelWriter:
         return Fingerprint(inputs_fingerprint(files, sample, self.dataset.classes, self.detecting), files[0])
 
     @cached_property
-    def _stored(self) -> tuple[set[str], dict[tuple[str, str], int | None]]:
-        """The names of the database's images, and its `reusable_results`."""
+    def _earlier(self) -> _Earlier:
         with transaction(self.path / DATABASE) as database:
             results = {(name, inputs): boxes for name, inputs, boxes in database.reusable_results()}
-            return set(database.image_keys(with_absent=True)), results
+            return _Earlier(set(database.image_keys(with_absent=True)), results, self._parts.earlier())
 
     def has(self, sample: Sample, fingerprint: Fingerprint) -> bool:
-        """Whether this job, or an earlier one, has a result for the image as it is now."""
-        if part := self._read_part(sample.name):
-            is_whole = "version" in part or is_composed(self._recipe)
-            if is_whole and part.get("fingerprint") == fingerprint.inputs:
+        """Whether an earlier job has left a result for the image as it is now."""
+        if part := self._earlier.parts.get(sample.name):
+            if part["fingerprint"] == fingerprint.inputs:
                 return True
-            self._discard(sample.name, part)
-        boxes = self._stored[1].get((sample.name, fingerprint.inputs), -1)
+            for file, (written, _) in part["views"].items() if sample.name not in self._earlier.images else ():
+                self._make_way(view_path(self.path, file, sample.name), expected=written)
+            self._parts.add(sample.name, None)
+        boxes = self._earlier.results.get((sample.name, fingerprint.inputs), -1)
         if boxes == len(sample.boxes):  # its labels were away and are back, which `finish` has to know
-            part = {"version": FORMAT_VERSION, "fingerprint": fingerprint.inputs, "image": fingerprint.image}
-            write_json(part_path(self.path, sample.name), part)
+            self._parts.add(sample.name, bare_part(fingerprint))
         return boxes in (None, len(sample.boxes))
-
-    def _read_part(self, name: str) -> Row | None:
-        with suppress(OSError, ValueError):
-            return dict(json.loads(part_path(self.path, name).read_bytes()))
-        return None
-
-    def _discard(self, name: str, part: Row) -> None:
-        """A result that a stopped job left, with the views that its worker wrote."""
-        for key, place in _PICTURES.items():
-            if key in part and name not in self._stored[0]:
-                self._make_way(place(self.path, name), expected=part[key])
-        part_path(self.path, name).unlink()
 
     def _make_way(self, path: Path, expected: str | None = None) -> None:
         """Remove a file that the database knows nothing of. It may be a person's work, so a copy is kept."""
@@ -198,32 +179,19 @@ class LabelWriter:
             path.unlink()
 
     def store(self, sample: Sample, fingerprint: Fingerprint, result: Result) -> None:
-        part: Row = {"version": FORMAT_VERSION, "fingerprint": fingerprint.inputs, "image": fingerprint.image}
-        part["masks"] = [encode_mask(mask, sample.shape)._asdict() for mask in result.masks]
-        pictures = {}
-        if result.semantic is not None:
-            pictures["png"] = class_image_bytes(result.semantic)
-            part["class_map"] = b64encode(pictures["png"]).decode()
-        if partition := result.partition:
-            ids = segment_ids(len(partition.detections))
-            pictures["panoptic"] = segments_bytes(ids[partition.segments])
-            part["partition"] = b64encode(pictures["panoptic"]).decode()
-            columns = ids.tolist(), partition.detections.tolist(), partition.areas, partition.windows
-            part["segments"] = list(zip(*columns, strict=True))
-        if self.detecting:
-            part["boxes"] = [(box.corners, box.label, box.score) for box in sample.boxes]
-        if sample.name not in self._stored[0]:  # a known image may have edits, so its views wait for `finish`
-            if "png" not in pictures:
-                pictures["png"] = class_image_bytes(compose(sample, result.masks, self.dataset.classes))
-            for key, content in pictures.items():
-                path, part[key] = _PICTURES[key](self.path, sample.name), content_digest(content)
-                self._make_way(path, expected=part[key])
+        part, pictures = encode_result(sample, fingerprint, result, self.detecting)
+        if sample.name not in self._earlier.images:  # a known image may have edits, so its views wait for `finish`
+            if "semantic" not in pictures:
+                pictures["semantic"] = class_image_bytes(compose(sample, result.masks, self.dataset.classes))
+            for file, content in pictures.items():
+                path, written = view_path(self.path, file, sample.name), content_digest(content)
+                self._make_way(path, expected=written)
                 write_bytes(path, content)
-                part[f"{key} stamp"] = stamp_of(path)
+                part["views"][file] = written, stamp_of(path)
         if result.overlay is not None:
             with atomic(overlay_path(self.path, sample.name)) as temporary:
                 Image.fromarray(result.overlay).save(temporary, "JPEG", quality=88)
-        write_json(part_path(self.path, sample.name), part)
+        self._parts.add(sample.name, part)
 
     def finish(self, failures: dict[str, Problem]) -> None:
         """Merge the results and write the views. `failures` has the names of the images that could not be done."""
@@ -232,9 +200,10 @@ class LabelWriter:
         with transaction(views.database, write=True) as database:
             views.take_in(database)
             away = self._set_away(database, samples)
-            inputs = digest(self._merge(database, samples))
+            inputs = digest(self._merge(database, samples, self._parts.results()))
             views.take_in(database)
-        self._tidy(samples, away)
+        self._remove_other_pictures(samples, away)
+        self._parts.clear()
         problems = [*self.dataset.problems, *failures.values()]
         with transaction(views.database, write=True) as database:
             manifest = views.manifest | {
@@ -257,96 +226,46 @@ class LabelWriter:
             log.warning("%d images are no longer in the job; their masks are kept until they come back", len(away))
         return list(away)
 
-    def _merge(self, database: Database, samples: Sequence[Sample]) -> list[str]:
+    def _merge(self, database: Database, samples: Sequence[Sample], parts: Results) -> list[str]:
         """Returns the fingerprint of each image's inputs."""
         keys, fingerprints = database.image_keys(with_absent=True), []
         box_ids = (box.id for sample in self.dataset.samples for box in sample.boxes if box.id is not None)
         has_own_ids = self.dataset.has_ids and (self._boxes or {}).get("from") in ("input", "a run")
         numbering = Numbering(has_own_ids, is_first=not keys, unused=count(unused_id(chain(database.ids(), box_ids))))
+        edited, positions = database.latest_edits(), database.positions()
         for position, sample in enumerate(samples):
-            part = self._read_part(sample.name)
-            earlier = database.image(keys[sample.name]) if sample.name in keys else None
-            image = self._image_record(sample, part, earlier)
-            merge_image(database, image, earlier, position, numbering)
+            part, key = parts.get(sample.name), keys.get(sample.name)
+            earlier = database.image(key, with_edits=key in edited) if key else None
+            if not (image := image_record(self.dataset, sample, part, earlier, self.detecting)):
+                raise BoxsegError(f"{self.path}: the result for {sample.name} is gone; run the command again")
             fingerprints.append(image.fingerprint)
-            assert image.key
+            if earlier and not part and positions[key] == position and is_unchanged(image, earlier, numbering):
+                continue
+            key = merge_image(database, image, earlier, position, numbering)
             if earlier and (part or _look_of(image) != _look_of(earlier)):
-                database.outdate_views(image.key)
-            for key, file in (("png", "semantic"), ("panoptic", "panoptic")):
-                if part and key in part and not earlier:
-                    database.save_view(View(file, image.key, part[key], part.get(f"{key} stamp", ""), shows=0))
+                database.outdate_views(key)
+            for file, (written, stamp) in part["views"].items() if part and not earlier else ():
+                database.save_view(View(file, key, written, stamp, shows=0))
         database.renumber_duplicates(numbering.unused)
         return fingerprints
 
-    def _image_record(self, sample: Sample, part: Row | None, earlier: ImageRecord | None) -> ImageRecord:
-        """The image as the data set has it now, with the masks of its part, or else those that it had."""
-        image = ImageRecord(
-            name=sample.name,
-            file_name=relative_name(sample.path, self.dataset.image_root),
-            id=sample.id,
-            shape=sample.shape,
-            fingerprint="",
-            image_digest=None,
-            upright=sample.upright,
-            annotated=sample.annotated,
-            split=sample.split,
-        )
-        boxes: Sequence[Box] = sample.boxes
-        if part and "masks" in part:
-            image.fingerprint, image.image_digest = part["fingerprint"], part.get("image")
-            image.class_map, image.partition = (
-                b64decode(part[k]) if k in part else None for k in ("class_map", "partition")
-            )
-            image.segments = [Segment(*segment) for segment in part["segments"]] if "segments" in part else None
-            masks = [StoredMask(**mask) for mask in part["masks"]]
-            boxes = [
-                Box(tuple(corners), label, score=score) for corners, label, score in part.get("boxes", ())
-            ] or boxes
-        elif earlier:
-            image.fingerprint, image.image_digest = (
-                (part["fingerprint"], part["image"]) if part else (earlier.fingerprint, earlier.image_digest)
-            )
-            image.class_map, image.partition, image.segments = earlier.class_map, earlier.partition, earlier.segments
-            made = [record for record in earlier.objects if record.fingerprint == image.fingerprint]
-            if self.detecting:
-                image.objects = [replace(record, key=None) for record in made]
-                return image
-            masks = [record.mask for record in made if not record.crowd]
-        else:
-            raise BoxsegError(f"{self.path}: the result for {sample.name} is gone; run the command again")
-        in_order = iter(masks)
-        image.objects = [
-            ObjectRecord(
-                class_name=self.dataset.classes.titles[box.label],
-                corners=box.corners,
-                mask=_crowd_mask(box) if box.crowd else next(in_order),
-                bbox=box.bbox,
-                crowd=box.crowd,
-                difficult=box.difficult,
-                score=box.score,
-                state=box.state,
-                id=box.id,
-                position=position,
-                fingerprint=image.fingerprint,
-            )
-            for position, box in enumerate(boxes)
-        ]
-        return image
-
-    def _tidy(self, samples: Sequence[Sample], away: Sequence[str]) -> None:
-        """Remove the parts, and the pictures of images that the job does not have."""
+    def _remove_other_pictures(self, samples: Sequence[Sample], away: Sequence[str]) -> None:
+        """Those of images that the job does not have."""
         for name in away:
-            for place in (semantic_path, panoptic_path, overlay_path):
-                place(self.path, name).unlink(missing_ok=True)
-        for png in self._other_class_maps(samples):
-            part = self._read_part(relative_name(png, self.path / "semantic")[:-4]) or {}
-            self._make_way(png, expected=part.get("png"))
-        for part_file in (self.path / PARTS).glob("*.json"):
-            part_file.unlink()
+            for path in (
+                semantic_path(self.path, name),
+                view_path(self.path, "panoptic", name),
+                overlay_path(self.path, name),
+            ):
+                path.unlink(missing_ok=True)
+        for name in self._other_class_maps(samples):
+            written, _ = self._earlier.parts.get(name, {}).get("views", {}).get("semantic", (None, None))
+            self._make_way(semantic_path(self.path, name), expected=written)
 
     def _report_outdated(self, database: Database, classes: ClassMap) -> None:
-        present = set(database.image_keys().values())
-        states = (ImageState(database.image(key), classes) for key in database.latest_edits() if key in present)
+        edited = database.latest_edits()
+        present = database.positions() if edited else {}
+        states = (ImageState(database.image(key), classes) for key in edited if present[key] is not None)
         if outdated := [record.id for state in states for record in state.objects if state.is_outdated(record)]:
             log.warning(
                 "%d edited objects, such as annotation %s, have another box or image now; "
@@ -377,13 +296,6 @@ class LabelWriter:
             **{key: value for key, value in optional.items() if value},
             "complete": complete,
         }
-
-
-def _crowd_mask(box: Box) -> StoredMask:
-    """A crowd gets no mask of ours. It keeps its own, or else fills its box."""
-    x0, y0, x1, y1 = box.corners
-    own = box.truth if isinstance(box.truth, list | dict) else None
-    return box.stored or StoredMask(own or [[x0, y0, x1, y0, x1, y1, x0, y1]], area=box.area)
 
 
 def _look_of(image: ImageRecord) -> list[tuple[object, ...]]:

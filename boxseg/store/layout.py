@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from boxseg.io.files import MARKER, read_json, require_version, write_json
-from boxseg.structures.digests import digest
 from boxseg.structures.errors import BoxsegError
 
 FORMAT_VERSION = 2
@@ -18,20 +17,17 @@ Kind = Literal["objects", "class maps", "partitions"]
 """What a folder holds: a mask for each box, a semantic model's output, or that of `panoptic`."""
 
 
+def view_path(folder: Path, file: str, name: str) -> Path:
+    """An image's PNG; `file` is `semantic` or `panoptic`."""
+    return folder / f"{file}/{name}.png"
+
+
 def semantic_path(folder: Path, name: str) -> Path:
-    return folder / f"semantic/{name}.png"
-
-
-def panoptic_path(folder: Path, name: str) -> Path:
-    return folder / f"panoptic/{name}.png"
+    return view_path(folder, "semantic", name)
 
 
 def overlay_path(folder: Path, name: str) -> Path:
     return folder / f"overlays/{name}.jpg"
-
-
-def part_path(folder: Path, name: str) -> Path:
-    return folder / f"{PARTS}/{digest(name)}.json"
 
 
 def kind_of(method: str, settings: dict[str, Any]) -> Kind:

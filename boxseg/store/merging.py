@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from boxseg.store.database import Database
+from boxseg.store.database import Database, image_values, object_values
 from boxseg.store.records import ImageRecord, ObjectRecord
 from boxseg.structures.masks import pair_boxes
 
@@ -27,16 +27,26 @@ class Numbering:
         return old.id if old and old.id is not None else next(self.unused)
 
 
+def is_unchanged(image: ImageRecord, earlier: ImageRecord, numbering: Numbering) -> bool:
+    """Whether a job that has reused an image's masks has nothing new to say about it."""
+    made = [record for record in earlier.objects if record.fingerprint == image.fingerprint]
+    return (
+        image_values(image) == image_values(earlier)
+        and list(map(object_values, image.objects)) == list(map(object_values, made))
+        and all(numbering.id_for(new, old) == old.id for new, old in zip(image.objects, made, strict=True))
+    )
+
+
 def merge_image(
     database: Database, image: ImageRecord, earlier: ImageRecord | None, position: int, numbering: Numbering
-) -> None:
-    """`image` has the job's objects, and `earlier` is what the database had under its name."""
+) -> int:
+    """`image` has the job's objects, and `earlier` is what the database had under its name. Returns its key."""
     if not earlier:
         key = database.save_image(image, position)
         for record in image.objects:
-            id = numbering.id_for(record, None)
-            database.save_object(key, record if id == record.id else replace(record, id=id))
-        return
+            record.id = numbering.id_for(record, None)
+            database.save_object(key, record)
+        return key
 
     image.key = earlier.key
     key, latest = database.save_image(image, position), database.latest_edit() if earlier.edits else 0
@@ -63,6 +73,7 @@ def merge_image(
             database.save_object(key, replace(old, fingerprint=fingerprint, changed_at=changed_at))
         elif image.objects or old.fingerprint == image.fingerprint:  # with no box at all, the labels may only be away
             database.drop_object(old)
+    return key
 
 
 def _box_of(record: ObjectRecord) -> tuple[object, ...]:

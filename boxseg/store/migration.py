@@ -5,6 +5,7 @@ Version 1 has each image's masks as the job made them in `.parts/`, and perhaps 
 """
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,10 +18,12 @@ from boxseg.io.run_lengths import decode_runs
 from boxseg.store.database import Database, create, transaction
 from boxseg.store.edits import Editor
 from boxseg.store.fingerprints import UNKNOWN, inputs_fingerprint
-from boxseg.store.layout import INSTANCES, PANOPTIC, Manifest, kind_of, panoptic_path, part_path, semantic_path
+from boxseg.store.layout import INSTANCES, PANOPTIC, PARTS, Manifest, kind_of, semantic_path, view_path
+from boxseg.store.parts import Parts
 from boxseg.store.records import ImageRecord, ObjectRecord, Segment, View
 from boxseg.store.replay import ImageState
 from boxseg.store.views import Views, stamp_of
+from boxseg.structures.digests import digest
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import pair_boxes
 from boxseg.structures.records import Corners, StoredMask, unused_id
@@ -29,9 +32,25 @@ from boxseg.structures.rendering import recorded_rendering
 _SAME_OBJECT = 0.1  # the IoU from which a corrected annotation's box is that of a mask that the job made
 
 
-def is_composed(manifest: Manifest) -> bool:
+def _is_composed(manifest: Manifest) -> bool:
     """Whether version 1's class maps of such a folder are just its masks, painted over each other."""
     return kind_of(manifest["method"], manifest["settings"]) == "objects" and not manifest["method"].startswith("round")
+
+
+def convert_parts(folder: Path, manifest: Manifest) -> None:
+    """Remove version 1's parts, after passing on those of a stopped job for the next job to use."""
+    parts = Parts(folder)
+    for path in list(parts.path.glob("*.json")):
+        if not manifest.get("complete"):
+            with suppress(BoxsegError, KeyError, TypeError):
+                old = read_json(path)
+                views = {
+                    file: (old[key], "") for file, key in (("semantic", "png"), ("panoptic", "panoptic")) if key in old
+                }
+                part = {key: old[key] for key in ("fingerprint", "image", "boxes") if key in old}
+                part |= {"views": views, "masks": [_stored(mask) for mask in old["masks"]]}
+                parts.add(old["name"], part if _is_composed(manifest) else part | {"fingerprint": UNKNOWN})
+        path.unlink()
 
 
 def build_database(views: Views, file: Path) -> Manifest:
@@ -75,7 +94,7 @@ class _Importer:
         name = row["name"]
         if name.startswith("/") or ".." in name.split("/"):
             raise ValueError(f"the image name {name} leads out of the folder")
-        part = read_json(path) if (path := part_path(self.path, name)).is_file() else {}
+        part = read_json(path) if (path := self.path / f"{PARTS}/{digest(name)}.json").is_file() else {}
         image = ImageRecord(
             name=name,
             file_name=row["file_name"],
@@ -101,7 +120,7 @@ class _Importer:
         records = [replace(record, key=self.database.save_object(key, record)) for record in records]
         self.database.save_view(View("semantic", key, part.get("png", UNKNOWN), "", 0))
         if image.partition:
-            picture = panoptic_path(self.path, name)
+            picture = view_path(self.path, "panoptic", name)
             self.database.save_view(View("panoptic", key, file_digest(picture), stamp_of(picture) or "", 0))
         self._protect(image, records, listed, annotations, has_part=bool(part))
         if self.is_corrected and not part:
@@ -166,7 +185,7 @@ class _Importer:
     ) -> None:
         """Those that cannot be made from the masks."""
         if self.views.kind == "partitions":
-            read_segments(path := panoptic_path(self.path, image.name), image.shape)
+            read_segments(path := view_path(self.path, "panoptic", image.name), image.shape)
             places = {record.id: place for place, record in enumerate(records)}
             image.partition = path.read_bytes()
             image.segments = [Segment(*each) for each in part.get("segments", ())] or [
@@ -174,7 +193,7 @@ class _Importer:
                 for row in segments or ()
                 for x, y, w, h in [row["bbox"]]
             ]
-        elif not is_composed(self.views.manifest):
+        elif not _is_composed(self.views.manifest):
             read_indices(path := semantic_path(self.path, image.name), image.shape)
             if file_digest(path) == part.get("png"):
                 image.class_map = path.read_bytes()

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from boxseg.io.files import atomic
-from boxseg.store.layout import DATABASE, FORMAT_VERSION, PARTS, Manifest, read_manifest, write_manifest
+from boxseg.store.layout import DATABASE, FORMAT_VERSION, Manifest, read_manifest, write_manifest
+from boxseg.store.migration import build_database, convert_parts
 from boxseg.store.views import Views
 
 
@@ -19,11 +20,11 @@ def open_for_writing(folder: Path, mending: bool = False) -> Views:
         return views
     # The manifest changes last, so a folder whose migration was killed is still a whole one of version 1.
     with atomic(views.database) as temporary:
-        manifest = views.manifest | _build(views, temporary) | {"format_version": FORMAT_VERSION, "kind": views.kind}
+        manifest = (
+            views.manifest | build_database(views, temporary) | {"format_version": FORMAT_VERSION, "kind": views.kind}
+        )
     write_manifest(folder, manifest)
-    if manifest.get("complete"):
-        for part in (folder / PARTS).glob("*.json"):
-            part.unlink()
+    convert_parts(folder, manifest)
     return replace(views, manifest=manifest)
 
 
@@ -35,7 +36,7 @@ def open_for_reading(folder: Path, manifest: Manifest) -> Views:
     views = Views(folder, folder / DATABASE, manifest)
     if not views.database.exists() or manifest["format_version"] < FORMAT_VERSION:
         views = _private(views)
-        manifest.update(_build(views, views.database))
+        manifest.update(build_database(views, views.database))
     elif views.are_current():
         return views
     elif not all(os.access(path, os.W_OK) for path in (folder, views.database)):
@@ -51,9 +52,3 @@ def _private(views: Views) -> Views:
     private = replace(views, database=Path(temporary, DATABASE), read_only=True)
     weakref.finalize(private, shutil.rmtree, temporary, ignore_errors=True)
     return private
-
-
-def _build(views: Views, file: Path) -> Manifest:
-    from boxseg.store.migration import build_database
-
-    return build_database(views, file)

@@ -8,7 +8,7 @@ from boxseg.structures.records import Corners, Id, MaskState, StoredMask
 Action = Literal["accept", "reject", "delete", "replace", "add", "set_class", "set_fields", "paint", "undo"]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ObjectRecord:
     """One box with its mask. An edit is a set of new values for some of these fields."""
 

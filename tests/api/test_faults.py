@@ -50,7 +50,7 @@ def test_a_signal_stops_cleanly(sign, tmp_path):
     process = subprocess.Popen(
         fabricate.command("label", data, "--out", out, "--method", "grabcut"), stderr=subprocess.PIPE
     )
-    while not any(out.glob(".parts/*.json")) and process.poll() is None:
+    while not any(out.glob(".parts/*")) and process.poll() is None:
         time.sleep(0.01)
     process.send_signal(sign)
     assert b"Traceback" not in process.communicate()[1]

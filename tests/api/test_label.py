@@ -112,7 +112,7 @@ def test_no_box_at_all_says_where_labels_were_looked_for(tmp_path):
 def test_a_killed_job_is_incomplete_until_it_is_run_again(tmp_path):
     data, out = fabricate.table(tmp_path, 60), tmp_path / "out"
     with subprocess.Popen(fabricate.command("label", data, "--out", out), stderr=subprocess.DEVNULL) as job:
-        while job.poll() is None and not any(out.glob(".parts/*.json")):
+        while job.poll() is None and len(list(out.glob("semantic/*"))) < 5:
             time.sleep(0.005)
         job.kill()
     with pytest.raises(BoxsegError, match="incomplete"):

@@ -64,7 +64,7 @@ def test_a_forked_job_that_is_stopped_goes_on_to_the_same_files(sign, tmp_path):
     words = ["label", data, "--out", out, "--method", "ellipse"]
     process = subprocess.Popen(fabricate.command(*words), stderr=subprocess.PIPE)
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
-    while len(list(out.glob(".parts/*"))) < 20 and process.poll() is None:
+    while len(list(out.glob("semantic/*"))) < 20 and process.poll() is None:
         time.sleep(0.002)
     assert children.read_text()
     process.send_signal(sign)
