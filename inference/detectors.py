@@ -10,12 +10,12 @@ from torch import Tensor
 
 from boxseg.io.files import file_digest
 from boxseg.io.images import resize_image
-from boxseg.io.run_lengths import encode
+from boxseg.io.run_lengths import Rle, encode
 from boxseg.models.pretrained import folder_fingerprint, model_folder, transformers_model
 from boxseg.ops.devices import resolve_device, turn_on
 from boxseg.structures.class_lists import COCO
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.records import Box, ClassMap, Pixels, fit_box
+from boxseg.structures.records import Box, ClassMap, Corners, Pixels, fit_box
 from boxseg.structures.sizes import shrunk
 from boxseg.structures.windows import Window
 
@@ -25,7 +25,7 @@ _LONGEST = 1333  # pixels; no detector here looks at more
 
 
 class Detector(ABC):
-    """Calls come from several threads."""
+    """Finds the boxes of objects in an image. Calls come from several threads."""
 
     classes: ClassMap
     """Its ids are the network's own labels."""
@@ -40,23 +40,31 @@ class Detector(ABC):
 
     def __call__(self, image: Pixels, min_score: float) -> Iterator[Box]:
         """Best first. A box's label is its index in `classes`."""
-        shape, small = image.shape[:2], resize_image(image, shrunk(image.shape, _LONGEST))
+        shape = image.shape[:2]
+        small = resize_image(image, shrunk(shape, _LONGEST))
         with turn_on(self.device):  # in fp32, since half precision would move boxes by pixels
             found = {key: value.float().cpu() for key, value in self._detect(small, min_score).items()}
         zoom = torch.tensor([shape[1] / small.shape[1], shape[0] / small.shape[0]] * 2)
         labels = {id: index for index, id in enumerate(self.classes.ids, 1)}
-        for k in found["scores"].argsort(descending=True, stable=True).tolist():
-            corners, fault = fit_box([round(value, 2) for value in (found["boxes"][k] * zoom).tolist()], shape)
-            score, label = round(float(found["scores"][k]), 4), labels.get(int(found["labels"][k]))
+        for index in found["scores"].argsort(descending=True, stable=True).tolist():
+            corners, fault = fit_box([round(value, 2) for value in (found["boxes"][index] * zoom).tolist()], shape)
+            score = round(float(found["scores"][index]), 4)
+            label = labels.get(int(found["labels"][index]))
             if label and not fault and score >= min_score:
-                mask, window = None, Window.of(corners, shape)
-                if "masks" in found:
-                    inside = resize_image(found["masks"][k, 0].numpy(), shape)[window.slices] > 0.5
-                    mask = encode(inside, window, shape) if inside.any() else None
+                mask = _encoded(found["masks"][index, 0], corners, shape) if "masks" in found else None
                 yield Box(corners, label, score=score, mask=mask)
 
 
+def _encoded(probabilities: Tensor, corners: Corners, shape: tuple[int, int]) -> Rle | None:
+    """The part of a detector's mask that lies in its box, in an image of that `shape`; None if it is empty."""
+    window = Window.of(corners, shape)
+    inside = resize_image(probabilities.numpy(), shape)[window.slices] > 0.5
+    return encode(inside, window, shape) if inside.any() else None
+
+
 class TransformersDetector(Detector):
+    """Any model that `AutoModelForObjectDetection` loads, by its name on the hub or its folder."""
+
     def __init__(self, name: str, device: str | None) -> None:
         from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
@@ -119,4 +127,5 @@ def mask_rcnn_weights() -> Path:
 
 
 def create_detector(name: str, device: str | None) -> Detector:
+    """`name` is `maskrcnn` or the file of its weights, or else a transformers model."""
     return (MaskRcnn if name == MASK_RCNN or Path(name).is_file() else TransformersDetector)(name, device)

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from boxseg.inference.predictor import Predictor
-from boxseg.io.supplied import supplied_boxes, supplied_image
+from boxseg.io.supplied import supplied_scene
 from boxseg.ops.box_crops import crop_one, paste
 from boxseg.ops.devices import Batches, fast_precision
 from boxseg.structures.masks import BoxMask
-from boxseg.structures.records import Boxes, Pixels
+from boxseg.structures.records import Boxes
+from boxseg.structures.scene import Scene
 from boxseg.structures.windows import Mask, Window
 
 
@@ -26,14 +27,14 @@ class InstancePredictor(Predictor):
 
     def __call__(self, image: ArrayLike, boxes: ArrayLike) -> Mask:
         """(N, H, W) booleans for an RGB image and (N, 4) boxes, `x0, y0, x1, y1` in pixels."""
-        pixels = supplied_image(image, self.rendering)
-        masks = [mask.full(pixels.shape) for mask in self.masks([(pixels, supplied_boxes(boxes, pixels.shape))])]
-        return np.array(masks, bool).reshape(-1, *pixels.shape[:2])
+        scene = supplied_scene(image, boxes, rendering=self.rendering)
+        return scene.stacked(self.masks([scene]))
 
-    def masks(self, scenes: Sequence[tuple[Pixels, Boxes]]) -> Iterator[BoxMask]:
-        """One for each box of each image, in order. It may be empty."""
-        images = [torch.tensor(image, device=self.device) for image, _ in scenes]
-        return self.batches.map(self._segment, [(images[k], box) for k, scene in enumerate(scenes) for box in scene[1]])
+    def masks(self, scenes: Sequence[Scene]) -> Iterator[BoxMask]:
+        """One for each box of each scene, in order. It may be empty."""
+        images = [torch.tensor(scene.image, device=self.device) for scene in scenes]
+        boxes = [(image, box) for image, scene in zip(images, scenes, strict=True) for box in scene.boxes]
+        return self.batches.map(self._segment, boxes)
 
     def _segment(self, items: Sequence[tuple[Tensor, Boxes]], size: int) -> list[BoxMask]:
         boxes = torch.tensor(np.array([box for _, box in items]), dtype=torch.float32)

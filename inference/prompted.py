@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from boxseg.io.files import PathLike, file_digest
-from boxseg.io.supplied import supplied_boxes, supplied_clicks, supplied_image
+from boxseg.io.supplied import supplied_scene
 from boxseg.io.threads import map_idle, map_threads
 from boxseg.models.prompted_file import TASK, PromptedModel
 from boxseg.ops.crop_frame import MARGIN, POSITIVE, CropFrame, CropRequest, CropScores
@@ -20,6 +20,7 @@ from boxseg.ops.neighbours import Claim, settle
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import BoxMask, or_ellipse
 from boxseg.structures.records import Boxes, Clicks, Pixels
+from boxseg.structures.scene import Scene
 from boxseg.structures.windows import Mask, Window
 
 _BOXES_AT_ONCE = 256  # whose logits are in memory together
@@ -94,21 +95,19 @@ class PromptedPredictor:
 
     def __call__(self, image: ArrayLike, boxes: ArrayLike, clicks: Sequence[ArrayLike] | None = None) -> Mask:
         """(N, H, W) booleans for an RGB image, (N, 4) boxes and their clicks, as `boxseg.segment` takes them."""
-        pixels = supplied_image(image, self.rendering)
-        corners = supplied_boxes(boxes, pixels.shape)
-        scene = pixels, corners, supplied_clicks(clicks, len(corners), pixels.shape)
+        scene = supplied_scene(image, boxes, clicks, self.rendering)
         ((masks,),) = map_threads(self.masks, [[scene]])
-        return np.array([mask.full(pixels.shape) for mask in masks], bool).reshape(-1, *pixels.shape[:2])
+        return scene.stacked(masks)
 
-    def masks(self, scenes: Sequence[tuple[Pixels, Boxes, Sequence[Clicks]]]) -> list[list[BoxMask]]:
-        """A mask for each box of each image; only clicks can empty it. An image has clicks for each box, or none."""
+    def masks(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
+        """A mask for each box of each scene; only clicks can empty it."""
         requests = [
-            self._request(image, box, clicks[index] if clicks else np.zeros((0, 3)))
-            for image, boxes, clicks in scenes
-            for index, box in enumerate(boxes)
+            self._request(scene.image, box, scene.clicks[index] if scene.clicks else np.zeros((0, 3)))
+            for scene in scenes
+            for index, box in enumerate(scene.boxes)
         ]
         claims = self._claims(requests)
-        return [settle(list(islice(claims, len(boxes)))) for _, boxes, _ in scenes]
+        return [settle(list(islice(claims, len(scene.boxes)))) for scene in scenes]
 
     def _request(self, image: Pixels, box: Boxes, clicks: Clicks) -> CropRequest:
         if len(clicks):

@@ -1,101 +1,104 @@
-"""The interface of a generator."""
+"""The interface of a generator: this is where a box becomes a mask."""
 
-from abc import ABC, abstractmethod
+import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
-from boxseg.io.files import PathLike
+from numpy.typing import ArrayLike
+
 from boxseg.io.threads import map_idle
-from boxseg.labelgen.quality import with_quality
 from boxseg.structures.masks import BoxMask
-from boxseg.structures.records import Boxes, Clicks, Pixels
+from boxseg.structures.scene import Scene
+from boxseg.structures.signatures import signature
 from boxseg.structures.windows import Window
 
 
-@dataclass(frozen=True)
-class Options:
-    """What users choose on the command line. Each generator takes what concerns it."""
+class Generator:
+    """A way to turn boxes into masks. Subclass it, and define `mask`, or `__call__` to work in batches.
 
-    device: str | None = None
-    seed: int = 0
-    plain: bool = False
-    """Use the paper's method without boxseg's added terms."""
-    boundaries: PathLike | None = None
-    """Weights of a boundary network, or a folder of boundary maps."""
-    model: PathLike | None = None
-    """For `sam`: a name on the hub, or a folder. For `box-sam`, `box-sam-fast` and `box-net`: a run."""
-    proposals: PathLike | None = None
-    """For `mcg`: a folder of precomputed `.mat` files."""
-    leaves: str = "watershed"
-    """For `mcg`: the smallest regions of the hierarchy."""
+    The constructor's arguments are the generator's settings: the command line takes them as `--method.NAME VALUE`,
+    and a label folder records them. Keep the constructor cheap, and load weights in `setup`.
 
+    A mask may depend on its own image and that image's boxes only. Calls come from several threads at once.
+    `boxseg.check_generator` tests all this.
 
-@dataclass
-class Scene:
-    """One image with its boxes."""
-
-    image: Pixels
-    boxes: Boxes
-    name: str = "image"
-    shared: dict[str, Any] = field(default_factory=dict)
-    """What one generator has computed and another can use."""
-    clicks: Sequence[Clicks] = ()
-    """Those of each box, or none at all."""
-
-    @property
-    def windows(self) -> list[Window]:
-        return [Window.of(box, self.image.shape) for box in self.boxes]
-
-
-class Generator(ABC):
-    """Turns boxes into masks. A mask depends on its own image and that image's boxes only.
-
-    Calls come from several threads.
+    Example:
+        >>> class Bright(Generator):
+        ...     def __init__(self, threshold: float = 0.5):
+        ...         self.threshold = threshold
+        ...
+        ...     def mask(self, scene, window):
+        ...         return scene.image[window.slices].mean(axis=2) > 255 * self.threshold
     """
 
-    batch: int = 1
-    """The number of boxes that it prefers to get a multiple of."""
-    forkable: bool = False
-    """Whether calls may come from forked processes too."""
+    batch_size: int = 1
+    """`__call__` gets whole images with about a multiple of this many boxes."""
     takes_clicks: bool = False
     """Whether it reads `Scene.clicks`."""
+    holds_gil: bool = True
+    """Whether `mask` mostly runs Python. If not, idle threads help with the boxes of one image."""
+    forkable: bool = False
+    """Whether it may run in forked processes, which is faster for Python code. That rules out torch and GPUs."""
+    unrecorded: ClassVar[tuple[str, ...]] = ()
+    """The arguments that a label folder leaves out: they change no mask, or `settings` or `fingerprint` covers them."""
+    _constructor_arguments: dict[str, Any]
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """Note the constructor's arguments, so that no subclass has to."""
+        self = super().__new__(cls)
+        vars(self)["_constructor_arguments"] = _by_name(signature(cls), args, kwargs)  # a frozen dataclass allows this
+        return self
 
-    @abstractmethod
-    def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        """One mask for each box of each scene."""
+    def setup(self, device: str | None, seed: int) -> None:
+        """Load weights. It is called once in each process, on a shallow copy of the generator, before any mask.
+
+        Args:
+            device: As the user gave it. `boxseg.resolve_device(device)` is the torch device of this process.
+            seed: The job's seed, for a generator that draws random numbers.
+        """
+
+    def mask(self, scene: Scene, window: Window) -> BoxMask | ArrayLike:
+        """The mask of the object in one box.
+
+        Args:
+            scene: The image with all of its boxes.
+            window: The box in whole pixels; `scene.image[window.slices]` is what lies in it.
+
+        Returns:
+            Booleans of the window's shape, or of the image's, which are then cut to the window. Or a `BoxMask`,
+            which can also hold a `quality` and an unsure part.
+        """
+        raise NotImplementedError
+
+    def __call__(self, scenes: Sequence[Scene]) -> Sequence[Sequence[BoxMask | ArrayLike]]:
+        """For each scene, one mask for each of its boxes, in any of the forms that `mask` may return."""
+        spread = map if self.holds_gil else map_idle
+        return [list(spread(partial(self.mask, scene), scene.windows)) for scene in scenes]
+
+    def hub_models(self) -> Sequence[str]:
+        """The models on the Hugging Face hub that `setup` loads, for `boxseg download` to cache."""
+        return ()
 
     def settings(self) -> dict[str, Any]:
-        """What the manifest records."""
+        """What else decides the masks beside the arguments, such as constants or a version. Called after `setup`."""
         return {}
 
-    def weights(self) -> str | None:
-        """A fingerprint of the weights in use."""
+    def fingerprint(self) -> str | None:
+        """Text that changes when the weights do. Called after `setup`."""
         return None
 
     def inputs(self, name: str) -> list[Path]:
-        """The files, other than the image itself, that the named image's masks depend on."""
+        """Other files that the named image's masks depend on. When one changes, the image is done again."""
         return []
 
 
-class BoxwiseGenerator(Generator):
-    """A generator that takes one box at a time."""
-
-    holds_lock: bool = True
-    """Whether `mask` mostly runs Python, so that other threads could not help with an image's boxes."""
-
-    @abstractmethod
-    def mask(self, scene: Scene, window: Window) -> BoxMask:
-        """Its `quality` is filled in afterwards."""
-
-    def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        spread = map if self.holds_lock else map_idle
-        return [list(spread(partial(self._rated, scene), scene.windows)) for scene in scenes]
-
-    def _rated(self, scene: Scene, window: Window) -> BoxMask:
-        return with_quality(self.mask(scene, window), scene.image)
+def _by_name(own: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of a call with the defaults filled in."""
+    bound = own.bind_partial(*args, **kwargs)
+    bound.apply_defaults()
+    arguments: dict[str, Any] = {}
+    for name, value in bound.arguments.items():
+        arguments |= value if own.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value}
+    return arguments

@@ -7,23 +7,26 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from boxseg.io.files import PathLike
 from boxseg.io.images import list_files, read_image, resize_image
-from boxseg.labelgen.base import Options, Scene
 from boxseg.models.model_file import FILE_NAME, model_path
 from boxseg.models.networks.boundary_net import SHIPPED_WEIGHTS, BoundaryOutput, fitted, shared_boundary_net
 from boxseg.ops.devices import fast_precision, resolve_device, turn_on
 from boxseg.structures.errors import BoxsegError, ImageError
+from boxseg.structures.scene import Scene
 
 
 class Boundaries:
-    def __init__(self, options: Options) -> None:
-        given = Path(options.boundaries or SHIPPED_WEIGHTS)
+    """A boundary network on a device. `source` is its run or weights, or a folder of maps that replace its output."""
+
+    def __init__(self, source: PathLike | None = None, device: str | None = None) -> None:
+        given = Path(source or SHIPPED_WEIGHTS)
         is_run = (given / FILE_NAME).exists() or (given / "run.json").exists()
         self.folder = given if given.is_dir() and not is_run else None
         if self.folder and not self._maps:
             raise BoxsegError(f"{given}: holds neither a boundary network nor boundary maps")
         weights = model_path(SHIPPED_WEIGHTS if self.folder else given)
-        self.device = resolve_device(options.device)
+        self.device = resolve_device(device)
         self.network, fingerprint = shared_boundary_net(weights, self.device)
         self.fingerprint = fingerprint + ("+maps" if self.folder else "")
 

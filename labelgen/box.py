@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from boxseg.labelgen.base import BoxwiseGenerator, Scene
+from boxseg.labelgen.base import Generator
 from boxseg.structures.masks import BoxMask
+from boxseg.structures.scene import Scene
 from boxseg.structures.windows import Window
 
 
-class FilledBox(BoxwiseGenerator):
+class FilledBox(Generator):
+    """The whole box."""
+
     forkable = True
 
     def mask(self, scene: Scene, window: Window) -> BoxMask:

@@ -4,14 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from boxseg.labelgen.base import BoxwiseGenerator, Scene
+from boxseg.labelgen.base import Generator
 from boxseg.structures.masks import BoxMask
+from boxseg.structures.scene import Scene
 from boxseg.structures.windows import Window
 
 SHARE = 0.2  # of the area
 
 
-class InnerBox(BoxwiseGenerator):
+class InnerBox(Generator):
+    """The middle fifth of the box, with the rest unsure."""
+
     forkable = True
 
     def mask(self, scene: Scene, window: Window) -> BoxMask:

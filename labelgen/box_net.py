@@ -6,25 +6,38 @@ from pathlib import Path
 from typing import Any
 
 from boxseg.inference.instance import InstancePredictor
-from boxseg.labelgen.base import Generator, Options, Scene
+from boxseg.io.files import PathLike
+from boxseg.labelgen.base import Generator
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.masks import BoxMask, or_ellipse
+from boxseg.structures.masks import BoxMask
+from boxseg.structures.scene import Scene
 
 
 class BoxNet(Generator):
-    def __init__(self, options: Options, flip: bool | None = None) -> None:
-        super().__init__(options)
-        if not options.model:
+    """An instance model that you have trained.
+
+    Args:
+        model: Its run, checkpoint or export.
+        flip: Average with the mask of the mirrored crop. By default, as its recipe says.
+    """
+
+    unrecorded = ("model", "flip")
+
+    def __init__(self, model: PathLike | None = None, flip: bool | None = None) -> None:
+        if not model:
             raise BoxsegError("box-net needs --model RUN; `boxseg train DATA --config box-net --out RUN` makes one")
-        self.predictor = InstancePredictor(Path(options.model), options.device, flip)
-        self.batch = self.predictor.batches.size
+        self.model, self.flip = model, flip
+
+    def setup(self, device: str | None, seed: int) -> None:
+        self.predictor = InstancePredictor(Path(self.model), device, self.flip)
+        self.batch_size = self.predictor.batches.size
+
+    def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
+        masks = self.predictor.masks(scenes)
+        return [list(islice(masks, len(scene.boxes))) for scene in scenes]
 
     def settings(self) -> dict[str, Any]:
         return {"flip": self.predictor.settings.flip}
 
-    def weights(self) -> str:
+    def fingerprint(self) -> str:
         return self.predictor.fingerprint
-
-    def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        masks = map(or_ellipse, self.predictor.masks([(scene.image, scene.boxes) for scene in scenes]))
-        return [list(islice(masks, len(scene.boxes))) for scene in scenes]

@@ -6,35 +6,56 @@ from typing import Any
 
 import numpy as np
 
-from boxseg.labelgen.base import Generator, Scene
+from boxseg.labelgen.base import Generator
+from boxseg.labelgen.checked import CheckedGenerator
 from boxseg.structures.digests import digest
 from boxseg.structures.masks import BoxMask
+from boxseg.structures.scene import Scene
+from boxseg.structures.windows import Mask
 
 
 def agree(first: BoxMask, second: BoxMask) -> BoxMask:
     """The better of the two stands for the whole object. Its quality falls as far as they disagree."""
-    both = first.foreground & second.foreground
+    window = first.window.joined(second.window)  # a mask may reach beyond its box
+
+    def placed(mask: BoxMask, pixels: Mask) -> Mask:
+        return BoxMask(mask.window.within(window), pixels).full(window.shape)
+
+    one, other = placed(first, first.foreground), placed(second, second.foreground)
+    both = one & other
+    overlap = np.count_nonzero(both) / (np.count_nonzero(one | other) or 1)
     better = max(first, second, key=lambda mask: mask.quality or 0)
-    overlap = np.count_nonzero(both) / (np.count_nonzero(first.foreground | second.foreground) or 1)
-    return BoxMask(first.window, both, ~both, float((better.quality or 0) * overlap**0.25), better.whole)
+    quality = float((better.quality or 0) * overlap**0.25)
+    return BoxMask(window, both, unsure=~both, quality=quality, guess=placed(better, better.whole))
 
 
 class Consensus(Generator):
-    def __init__(self, members: dict[str, Generator]) -> None:
-        self.members = members
-        self.first, self.second = members.values()
-        super().__init__(self.first.options)
-        self.batch = max(self.first.batch, self.second.batch)
-        self.forkable = self.first.forkable and self.second.forkable
+    """The pixels on which two generators agree."""
+
+    unrecorded = ("first", "second")
+
+    def __init__(self, first: CheckedGenerator, second: CheckedGenerator) -> None:
+        self.members = [first, second]
+
+    def setup(self, device: str | None, seed: int) -> None:
+        self.members = [member.set_up(device, seed) for member in self.members]
+        self.batch_size = max(member.batch for member in self.members)
+        self.forkable = all(member.inner.forkable for member in self.members)
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        return [list(map(agree, *pair)) for pair in zip(self.first(scenes), self.second(scenes), strict=True)]
+        first, second = (member(scenes) for member in self.members)
+        return [list(map(agree, *pair)) for pair in zip(first, second, strict=True)]
+
+    def hub_models(self) -> list[str]:
+        return [name for member in self.members for name in member.inner.hub_models()]
 
     def settings(self) -> dict[str, Any]:
-        return {name: member.settings() for name, member in self.members.items()}
+        first, second = self.members
+        second_name = f"second {second.name}" if second.name == first.name else second.name
+        return {first.name: first.settings(), second_name: second.settings()}
 
-    def weights(self) -> str:
-        return digest(self.first.weights(), self.second.weights())
+    def fingerprint(self) -> str:
+        return digest(*(member.fingerprint() for member in self.members))
 
     def inputs(self, name: str) -> list[Path]:
-        return list(dict.fromkeys(self.first.inputs(name) + self.second.inputs(name)))
+        return list(dict.fromkeys(path for member in self.members for path in member.inputs(name)))

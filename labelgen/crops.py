@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from boxseg.io.images import resize_image
-from boxseg.labelgen.base import Scene
 from boxseg.labelgen.boundaries import Boundaries
 from boxseg.ops.grabcut import BOX, Crops
+from boxseg.structures.scene import Scene
 from boxseg.structures.windows import Window
 
 

@@ -5,9 +5,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from boxseg.labelgen.base import BoxwiseGenerator, Scene
+from boxseg.labelgen.base import Generator
 from boxseg.structures.masks import BoxMask, inscribed_ellipse
 from boxseg.structures.records import Pixels
+from boxseg.structures.scene import Scene
 from boxseg.structures.windows import Mask, Window
 
 ROUNDS = 5
@@ -30,11 +31,17 @@ def opencv_grabcut(image: Pixels, window: Window, seed: int = 0) -> Mask:
     return np.asarray(state[inside] & 1, bool)
 
 
-class GrabCut(BoxwiseGenerator):
-    forkable, holds_lock = True, False
+class GrabCut(Generator):
+    """OpenCV's GrabCut, started from the box."""
+
+    forkable = True
+    holds_gil = False
+
+    def setup(self, device: str | None, seed: int) -> None:
+        self.seed = seed
 
     def mask(self, scene: Scene, window: Window) -> BoxMask:
-        foreground = opencv_grabcut(scene.image, window, self.options.seed)
+        foreground = opencv_grabcut(scene.image, window, self.seed)
         return BoxMask(window, foreground if foreground.any() else inscribed_ellipse(window.shape))
 
     def settings(self) -> dict[str, Any]:

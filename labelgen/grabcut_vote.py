@@ -8,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from boxseg.labelgen.base import Options
 from boxseg.labelgen.grabcut_plus import GrabCutPlus
 from boxseg.ops.grabcut import Crops, Runs, grabcut_plus
 from boxseg.ops.outline import full_resolution
@@ -25,20 +24,23 @@ _STEPS = 40  # a vote needs no fully converged runs
 
 
 class GrabCutVote(GrabCutPlus):
-    """All runs of a box are one batch, and share its crop, its boundaries and its affinities."""
+    """A vote among 150 runs of `grabcut+`, which is unsure where they disagree.
+
+    All runs of a box are one batch, and share its crop, its boundaries and its affinities.
+    """
 
     margin = 80
     batch_sizes = (1, 8)
 
-    def __init__(self, options: Options) -> None:
-        super().__init__(options)
+    def setup(self, device: str | None, seed: int) -> None:
+        super().setup(device, seed)
         self.energy = replace(self.energy, steps=_STEPS, last_steps=_STEPS)
-        rng = np.random.default_rng(abs(options.seed))
+        rng = np.random.default_rng(abs(seed))
         boxes = np.array([0, 0, 1, 1]) + rng.uniform(-JITTER, JITTER, (RUNS, 4))
         rings = boxes + rng.uniform(*RING, (RUNS, 1)) * (-1, -1, 1, 1)
-        biases = np.linspace(-1, 1, RUNS) * (0 if options.plain else BIAS)
+        biases = np.linspace(-1, 1, RUNS) * (0 if self.plain else BIAS)
         self.runs = Runs(
-            *(torch.tensor(a, dtype=torch.float32, device=self.boundaries.device) for a in (boxes, rings, biases))
+            *(torch.tensor(a, dtype=torch.float32, device=self.boundary_net.device) for a in (boxes, rings, biases))
         )
 
     def settings(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from boxseg.api.command import PathLike, command
 
 if TYPE_CHECKING:
+    from boxseg.datamodules.formats.reader import Reader
     from boxseg.engine.checking import Findings
 
 
@@ -18,7 +19,7 @@ def check(
     *,
     split: str | None = None,
     images: PathLike | None = None,
-    format: str | None = None,
+    format: str | Reader | None = None,
     columns: str | None = None,
     bands: Sequence[int] | None = None,
     levels: Sequence[float] | None = None,

@@ -8,7 +8,7 @@ import inspect
 import os
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 from boxseg.structures.errors import BoxsegError
@@ -78,3 +78,17 @@ def command(function: Function) -> Function:
 
     checked.__doc__ = _with_shared_arguments(function)
     return cast(Function, checked)
+
+
+def _is_unset(name: str, value: Any) -> bool:
+    """Whether it is one of the options that `label` has for generators, at its default."""
+    defaults = {"model": None, "boundaries": None, "proposals": None, "leaves": "watershed", "plain": False}
+    return name in defaults and type(value) is type(defaults[name]) and value == defaults[name]
+
+
+def generator_options(named: Mapping[str, Any], others: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """A generator's arguments: `others`, and those of the `named` options that the user has set."""
+    given = {name: value for name, value in named.items() if not _is_unset(name, value)}
+    if twice := sorted(given.keys() & (others or {}).keys()):
+        raise BoxsegError(f"the method's {twice[0]} is given twice")
+    return given | dict(others or {})

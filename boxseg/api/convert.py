@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from boxseg.api.command import PathLike, command
+
+if TYPE_CHECKING:
+    from boxseg.datamodules.formats.writers import Writer
 
 
 @command
@@ -12,7 +16,7 @@ def convert(
     folder: PathLike,
     out: PathLike,
     *,
-    to: str,
+    to: str | Writer,
     polygons: bool = False,
     leave_out: PathLike | None = None,
     images: PathLike | None = None,
@@ -23,7 +27,7 @@ def convert(
     Args:
         folder: A label folder.
         out: The folder to write.
-        to: The format: coco, yolo or voc.
+        to: The format: coco, yolo or voc; or the class path of a `Writer`, or in Python the object.
         polygons: For coco: polygons instead of run-length codes.
         leave_out: A file of images to skip, one on each line, as the report saves them.
         images: Where the images are now, if they have moved.

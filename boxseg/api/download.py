@@ -1,56 +1,51 @@
 """`boxseg download`."""
 
+from __future__ import annotations
+
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from boxseg.io.files import PathLike
-from boxseg.labelgen.registry import is_method, members, unknown_method
-from boxseg.models.pretrained import model_folder, timm_folder
-from boxseg.models.prompted_file import SHIPPED
+from boxseg.api.command import PathLike, command
 
-
-@dataclass(frozen=True)
-class Cached:
-    folders: dict[str, Path]
-
-    def __str__(self) -> str:
-        return "\n".join(f"{name}: {path}" for name, path in self.folders.items()) or "nothing needs downloading"
+if TYPE_CHECKING:
+    from boxseg.engine.downloading import Cached
+    from boxseg.labelgen.registry import Method
 
 
+@command
 def download(
     *,
     config: PathLike | None = None,
-    method: str | None = None,
+    method: str | Method | None = None,
+    method_options: Mapping[str, Any] | None = None,
     model: PathLike | None = None,
     detector: PathLike | None = None,
 ) -> Cached:
-    """Cache the weights that a recipe, a method or a detector needs; with none of them, those of the default recipe."""
-    if method and not is_method(method):
-        raise unknown_method(method)
-    folders, methods = {}, members(method) if method else []
+    """Cache the weights that a recipe, a method or a detector needs.
+
+    With none of the three, it caches those of the default recipe. `HF_HOME` says where.
+
+    Args:
+        config: A training recipe's name or file.
+        method: A labelling method, as for `label`.
+        method_options: The arguments of the method's generator.
+        model: For sam, a name on the hub.
+
+    Returns:
+        `folders`: where each model is, by its name.
+
+    Example:
+        >>> boxseg.download(method="sam", detector="facebook/detr-resnet-50")
+    """
+    from boxseg.engine.downloading import Cached, detector_weights, method_weights, recipe_weights
+
+    folders: dict[str, Path] = {}
     if config or not (method or detector):
-        from boxseg.engine.recipes import load_recipe
-
-        recipe = load_recipe(os.fspath(config or "default"), {})
-        methods += members(recipe.labels)
-        methods += members(recipe.validation_labels)
-        if recipe.model.pretrained and recipe.model.encoder != SHIPPED:
-            name = recipe.model.encoder.removeprefix("tu-")
-            folders[name] = (
-                model_folder(name)
-                if recipe.model.architecture in ("dinov2", "box-net", "box-sam")
-                else timm_folder(name)
-            )
-    if "sam" in methods:
-        from boxseg.labelgen.sam import DEFAULT_MODEL
-
-        name = os.fspath(model or DEFAULT_MODEL)
-        folders[name] = model_folder(name)
+        folders |= recipe_weights(os.fspath(config or "default"), offered={"model": model})
+    if method:
+        folders |= method_weights(method, method_options or {}, offered={"model": model})
     if detector:
-        from boxseg.inference.detectors import MASK_RCNN, mask_rcnn_weights
-
-        folders[os.fspath(detector)] = (
-            mask_rcnn_weights() if detector == MASK_RCNN else model_folder(os.fspath(detector))
-        )
+        folders |= detector_weights(os.fspath(detector))
     return Cached(folders)

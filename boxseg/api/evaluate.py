@@ -10,6 +10,7 @@ from boxseg.api.command import PathLike, command
 from boxseg.structures.errors import BoxsegError
 
 if TYPE_CHECKING:
+    from boxseg.datamodules.formats.reader import Reader
     from boxseg.engine.evaluate_boundaries import BoundaryScores
     from boxseg.engine.evaluate_masks import Scores
     from boxseg.engine.evaluate_partitions import PartitionScores
@@ -23,10 +24,12 @@ def evaluate(
     known: PathLike | Sequence[str] | None = None,
     split: str | None = None,
     images: PathLike | None = None,
-    format: str | None = None,
+    format: str | Reader | None = None,
     columns: str | None = None,
 ) -> Scores | PartitionScores | BoundaryScores:
-    """Score a label folder against true masks. Classes are matched by name.
+    """Score a label folder against true masks.
+
+    Classes are matched by name.
 
     Args:
         folder: A label folder. On BSDS500: a boundary network, a folder of boundary maps, or `shipped`.
@@ -45,9 +48,7 @@ def evaluate(
     from boxseg.store.label_folder import LabelFolder
     from boxseg.structures.reading import Reading
 
-    dataset = load_dataset(
-        data, split, images, reading=going_on_in(folder, Reading.of(format, columns, None, None, None))
-    )
+    dataset = load_dataset(data, split, images, reading=going_on_in(folder, Reading.of(format, columns)))
     if dataset.format == "BSDS500":
         from boxseg.engine.evaluate_boundaries import evaluate_boundaries
 

@@ -1,67 +1,88 @@
-"""Masks for an image in memory."""
+"""`boxseg.segment` and `boxseg.segment_instances`: masks for images in memory."""
 
-import os
+from __future__ import annotations
+
 from collections.abc import Sequence
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-from PIL import Image
+from boxseg.api.command import command, generator_options
 
-from boxseg.io.files import PathLike
-from boxseg.io.supplied import supplied_boxes, supplied_clicks, supplied_image
-from boxseg.io.threads import map_threads
-from boxseg.labelgen.base import Generator, Options, Scene
-from boxseg.labelgen.registry import check_options, create_generator, implied_method
-from boxseg.structures.errors import BoxsegError
-from boxseg.structures.windows import Mask
+if TYPE_CHECKING:
+    from boxseg.io.supplied import ImageLike
+    from boxseg.labelgen.registry import Method
 
 
-@lru_cache(maxsize=4)
-def _generator(method: str | None, options: Options, *changes: int) -> Generator:
-    """`changes` only keeps weights that were trained anew in the same place from being taken for the old ones."""
-    method = method or implied_method(options)
-    if method.startswith("box-sam"):
-        check_options(method, options)
-    return create_generator(method, options)
-
-
-def _last_change(weights: PathLike | None) -> int:
-    """When a model's file, or one in its folder, was last written."""
-    files = [Path(weights), *Path(weights).glob("*.safetensors")] if weights else []
-    return max((file.stat().st_mtime_ns for file in files if file.exists()), default=0)
-
-
+@command
 def segment(
-    image: ArrayLike | Image.Image,
-    boxes: ArrayLike,
-    method: str | None = None,
-    *,
-    clicks: Sequence[ArrayLike] | None = None,
-    **options: Any,
-) -> Mask:
+    image: ImageLike | Sequence[ImageLike], boxes: Any, method: str | Method | None = None, **options: Any
+) -> Any:
     """One mask for each box.
 
+    It takes the same arguments as `segment_instances`, and gives only the masks.
+
     Args:
-        image: A PIL image, or an (H, W), (H, W, 3) or (H, W, 4) array in RGB order.
-        boxes: (N, 4) of `x0, y0, x1, y1` in pixels, 0-based, far edge exclusive.
-        method: As for `label`; by default `box-sam`.
-        clicks: For `box-sam`, one list for each box: `(x, y, 1)` is on the object, and `(x, y, 0)` is not.
-        options: `device`, `seed`, `plain` and the other options of `label` that concern the method.
+        image: A path, a PIL image, an array or a tensor, in RGB order; or a batch of them.
+        boxes: (N, 4) of `x0, y0, x1, y1` in pixels from 0, with the far edge exclusive; or supervision's `Detections`.
+            For a batch, one of those for each image.
+        method: As for `label`; by default box-sam.
+        options: `clicks`, `device`, `seed`, and the arguments of the method's generator, such as `model` or `plain`.
 
     Returns:
-        (N, H, W) booleans: the sure foreground.
+        (N, H, W) booleans: the sure foreground. For a batch, a list of such arrays.
+
+    Example:
+        >>> boxseg.segment(skimage.data.coffee(), [[76, 17, 482, 390]]).shape
+        (1, 400, 600)
     """
-    pixels = supplied_image(image)
-    corners = supplied_boxes(boxes, pixels.shape)
-    scene = Scene(pixels, corners, clicks=supplied_clicks(clicks, len(corners), pixels.shape))
-    paths = {name: os.fspath(value) for name, value in options.items() if isinstance(value, os.PathLike)}
-    chosen = Options(**options | paths)
-    generator = _generator(method, chosen, _last_change(chosen.model), _last_change(chosen.boundaries))
-    if scene.clicks and not generator.takes_clicks:
-        raise BoxsegError(f"{method or 'this method'} takes no clicks; box-sam does")
-    # On a worker thread, as in `label`, so that both give the same masks.
-    (masks,) = map_threads(lambda scene: generator([scene])[0], [scene])
-    return np.array([mask.full(pixels.shape) for mask in masks], bool).reshape(-1, *pixels.shape[:2])
+    found = segment_instances(image, boxes, method, **options)
+    return [instances.masks for instances in found] if isinstance(found, list) else found.masks
+
+
+@command
+def segment_instances(
+    image: ImageLike | Sequence[ImageLike],
+    boxes: Any,
+    method: str | Method | None = None,
+    *,
+    clicks: Any = None,
+    bands: Sequence[int] | None = None,
+    levels: Sequence[float] | None = None,
+    page: int | None = None,
+    device: str | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Any:
+    """One mask for each box, with its quality.
+
+    The network stays loaded from one call to the next.
+
+    Args:
+        image: A path, a PIL image, an array or a tensor, in RGB order. Its channels come first or last, and its values
+            are uint8, or floats from 0 to 1. A batch is a list of those, or an array or a tensor of four dimensions.
+        boxes: (N, 4) of `x0, y0, x1, y1` in pixels from 0, with the far edge exclusive; or supervision's `Detections`.
+            For a batch, one of those for each image.
+        method: As for `label`; by default box-sam.
+        clicks: For box-sam, one list for each box: `(x, y, 1)` is on the object, and `(x, y, 0)` is not. For a batch,
+            such lists, or None, for each image.
+        options: The arguments of the method's generator, such as `model` or `plain`.
+
+    Returns:
+        `Instances`, with `masks` of (N, H, W) booleans and `quality` of (N,). For a batch, a list of them.
+
+    Example:
+        >>> instances = boxseg.segment_instances("street.jpg", [[120, 80, 340, 210]])
+        >>> detections = instances.to_supervision()
+    """
+    from boxseg.engine.in_memory import segment_images
+    from boxseg.structures.rendering import Rendering
+
+    return segment_images(
+        image,
+        boxes,
+        clicks=clicks,
+        method=method,
+        options=generator_options(options),
+        rendering=Rendering.of(bands, levels, page),
+        device=device,
+        seed=seed,
+    )

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from boxseg.datamodules.formats import coco_writer, voc_writer, yolo_writer
+from boxseg.datamodules.formats.writers import Writer, find_writer
 from boxseg.datamodules.formats.writing import Export
 from boxseg.engine import data
 from boxseg.engine.data import log
@@ -14,23 +14,19 @@ from boxseg.store.label_folder import LabelFolder
 from boxseg.structures.digests import digest
 from boxseg.structures.errors import BoxsegError
 
-WRITERS = {"coco": coco_writer, "yolo": yolo_writer, "voc": voc_writer}
-"""Each has `write`, and the file `INDEX`, which shows that a conversion is finished."""
-
 
 def convert_folder(
     folder: PathLike,
     out: PathLike,
     *,
-    to: str,
+    to: str | Writer,
     polygons: bool,
     leave_out: PathLike | None,
     images: PathLike | None,
     seed: int,
 ) -> Path:
     """The work of `boxseg.convert`. A finished conversion is left as it is, and one of other labels is refused."""
-    if to not in WRITERS:
-        raise BoxsegError(f"--to must be one of {', '.join(WRITERS)}, not {to!r}")
+    to, writer = find_writer(to)
     labels, out = LabelFolder(folder, images), Path(out)
     skipped = data.leave_out(leave_out, labels.samples.values(), labels.path) if leave_out else set()
     labels.samples = {name: sample for name, sample in labels.samples.items() if name not in skipped}
@@ -39,7 +35,7 @@ def convert_folder(
     labels.require_images()
     splits = require_fresh(labels, Path(images) if images else None)
     labels.samples = {name: replace(s, split=splits.get(name, s.split)) for name, s in labels.samples.items()}
-    if to != "voc" and not labels.has_instances and labels.kind != "partitions":
+    if to in ("coco", "yolo") and not labels.has_instances and labels.kind != "partitions":
         raise BoxsegError(f"{labels.path}: has class maps but no instances, so only --to voc can hold it")
     if to == "yolo":
         _leave_out_rejected(labels)
@@ -49,7 +45,6 @@ def convert_folder(
         )
     if changed := labels.changed_images():
         raise BoxsegError(f"{changed[0]}: has changed since {labels.path} was made; run that command again")
-    writer = WRITERS[to]
     origin = digest(
         labels.fingerprint,
         labels.manifest["weights"],

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from boxseg.datamodules.formats.detections import DetectionFile, class_agreement, with_detections
 from boxseg.datamodules.formats.registry import absolute, scan
-from boxseg.engine.data import check_known, known_classes, load_dataset, log, require_usable
+from boxseg.engine.data import check_known, going_on_in, known_classes, load_dataset, log, require_usable
 from boxseg.io.files import PathLike, file_digest
 from boxseg.structures.class_lists import COCO
 from boxseg.structures.errors import BoxsegError
@@ -34,69 +34,114 @@ class Boxed:
     """What it records of where the boxes come from."""
 
 
-class BoxSource(NamedTuple):
-    """The options that say where boxes come from."""
+@dataclass(frozen=True)
+class DataSource:
+    """The options that say which images a job has, and how they are read."""
+
+    path: PathLike
+    split: str | None
+    images: PathLike | None
+    reading: Reading
+
+    def going_on_in(self, out: Path) -> "DataSource":
+        """With the images shown as an earlier job in the label folder `out` had them."""
+        return replace(self, reading=going_on_in(out, self.reading))
+
+
+@dataclass(frozen=True)
+class BoxSource:
+    """The options that say where boxes come from. With neither `detections` nor a `detector`, the default one runs."""
 
     detections: PathLike | None
     detector: PathLike | None
     min_score: float | None
     category_ids: PathLike | None
 
+    def __post_init__(self) -> None:
+        if self.detections and self.detector:
+            raise BoxsegError("give --detections or --detector, not both")
+        check_min_score(self.min_score)
+
+
+def check_min_score(min_score: float | None) -> None:
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise BoxsegError(f"--min-score must be from 0 to 1, not {min_score}")
+
 
 def load_boxed(
-    data: PathLike,
-    split: str | None,
-    images: PathLike | None,
-    source: BoxSource,
+    data: DataSource,
+    boxes: BoxSource,
+    *,
     device: str | None,
     fallback: ClassMap | None = None,
     known: ClassMap | None = None,
-    reading: Reading | None = None,
 ) -> Boxed:
-    """The classes are the input's; if it has none, `fallback`, or else the detector's. `known` chooses among them."""
-    detections, detector, min_score, category_ids = source
-    if detections and detector:
-        raise BoxsegError("give --detections or --detector, not both")
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise BoxsegError(f"--min-score must be from 0 to 1, not {min_score}")
-    dataset = load_dataset(data, split, images, boxes=detections == OWN_BOXES, reading=reading)
-    own = dataset.classes if dataset.classes.names else fallback
+    """A job's images with their boxes.
 
-    def with_classes(classes: ClassMap) -> Dataset:
-        chosen = classes.narrowed(known, dataset.other_ids) if known else classes
-        check_known(known, classes)
-        return replace(dataset.with_classes(chosen), other_ids=(*dataset.other_ids, *classes.ids))
+    The classes are the input's; if it has none, `fallback`, or else the detections'. `known` chooses among them.
+    """
+    dataset = load_dataset(
+        data.path, data.split, data.images, boxes=boxes.detections == OWN_BOXES, reading=data.reading
+    )
+    classes = dataset.classes if dataset.classes.names else fallback
+    if boxes.detections == OWN_BOXES:
+        return _own_boxes(dataset, boxes.min_score or 0, known)
+    if boxes.detections == NO_BOXES:
+        return Boxed(_with_classes(dataset, classes or ClassMap((), ()), known), origin={"from": NO_BOXES})
+    if boxes.detections:
+        return _from_file(dataset, data, boxes, classes, known)
+    return _from_detector(dataset, boxes, classes, known, device)
 
-    if detections == OWN_BOXES:
-        dataset.require_boxes()
-        dataset = with_classes(dataset.classes)
-        chosen = dataset.keeping(lambda box: box.score is None or box.score >= (min_score or 0))
-        return Boxed(chosen, origin={"from": OWN_BOXES} | ({"min_score": str(min_score)} if min_score else {}))
-    if detections == NO_BOXES:
-        return Boxed(with_classes(own or ClassMap((), ())), origin={"from": NO_BOXES})
-    if detections:
-        file = DetectionFile(Path(detections))
-        numbering = known_classes(category_ids) or own or COCO
-        boxed = with_detections(with_classes(own or file.classes or numbering), file, numbering, min_score or 0)
-        if file.bare_ids and not category_ids and not own and not file.bare_ids & _ONLY_COCOS:
-            raise BoxsegError(f"{detections}: names no classes, and neither does {dataset.source}; {_NUMBERINGS}")
-        require_usable(replace(boxed, source=Path(detections), problems=boxed.problems[len(dataset.problems) :]))
-        log.info("%s: %d detections", detections, sum(len(sample.boxes) for sample in boxed.samples))
-        if file.bare_ids and not category_ids:
-            meanings = (f"{id} is {name}" for id, name in zip(numbering.ids, numbering.names, strict=True))
-            log.info("its category %s and so on; --category-ids changes that", ", ".join(islice(meanings, 3)))
-            if dataset.classes.names:
-                _check_numbering(scan(data, split, images, reading).with_classes(boxed.classes), boxed, file.path)
-        path = absolute(detections)
-        return Boxed(boxed, origin={"from": "detections", "file": str(path), "digest": file_digest(path)})
 
+def _with_classes(dataset: Dataset, classes: ClassMap, known: ClassMap | None) -> Dataset:
+    """With those of `classes` that are `known`. The ids of the others stay reserved."""
+    chosen = classes.narrowed(known, dataset.other_ids) if known else classes
+    check_known(known, classes)
+    return replace(dataset.with_classes(chosen), other_ids=(*dataset.other_ids, *classes.ids))
+
+
+def _own_boxes(dataset: Dataset, min_score: float, known: ClassMap | None) -> Boxed:
+    dataset.require_boxes()
+    dataset = _with_classes(dataset, dataset.classes, known)
+    chosen = dataset.keeping(lambda box: box.score is None or box.score >= min_score)
+    return Boxed(chosen, origin={"from": OWN_BOXES} | ({"min_score": str(min_score)} if min_score else {}))
+
+
+def _from_file(
+    dataset: Dataset, data: DataSource, boxes: BoxSource, classes: ClassMap | None, known: ClassMap | None
+) -> Boxed:
+    assert boxes.detections
+    file = DetectionFile(Path(boxes.detections))
+    numbering = known_classes(boxes.category_ids) or classes or COCO
+    named = _with_classes(dataset, classes or file.classes or numbering, known)
+    detected = with_detections(named, file, numbering, boxes.min_score or 0)
+    ids_are_assumed = bool(file.bare_ids) and not boxes.category_ids
+    if ids_are_assumed and not classes and not file.bare_ids & _ONLY_COCOS:
+        raise BoxsegError(f"{file.path}: names no classes, and neither does {dataset.source}; {_NUMBERINGS}")
+    require_usable(replace(detected, source=file.path, problems=detected.problems[len(dataset.problems) :]))
+    log.info("%s: %d detections", file.path, sum(len(sample.boxes) for sample in detected.samples))
+    if ids_are_assumed:
+        meanings = (f"{id} is {name}" for id, name in zip(numbering.ids, numbering.names, strict=True))
+        log.info("its category %s and so on; --category-ids changes that", ", ".join(islice(meanings, 3)))
+        if dataset.classes.names:
+            annotated = scan(data.path, data.split, data.images, data.reading)
+            _check_numbering(annotated.with_classes(detected.classes), detected, file.path)
+    path = absolute(file.path)
+    return Boxed(detected, origin={"from": "detections", "file": str(path), "digest": file_digest(path)})
+
+
+def _from_detector(
+    dataset: Dataset, boxes: BoxSource, classes: ClassMap | None, known: ClassMap | None, device: str | None
+) -> Boxed:
     from boxseg.inference.detectors import DEFAULT_DETECTOR, create_detector
 
-    name, least = os.fspath(detector or DEFAULT_DETECTOR), DETECTOR_SCORE if min_score is None else min_score
-    network = create_detector(name, device)
-    dataset = with_classes(own or network.classes)
-    table = network.classes.indices_in(dataset.classes)
-    missed = [text for index, text in enumerate(dataset.classes.names, 1) if index not in table[: len(network.classes)]]
+    name = os.fspath(boxes.detector or DEFAULT_DETECTOR)
+    min_score = DETECTOR_SCORE if boxes.min_score is None else boxes.min_score
+    detector = create_detector(name, device)
+    dataset = _with_classes(dataset, classes or detector.classes, known)
+    labels = detector.classes.indices_in(dataset.classes)  # from the detector's to the job's
+    detectable = labels[: len(detector.classes)]
+    missed = [text for label, text in enumerate(dataset.classes.names, 1) if label not in detectable]
     if len(missed) == len(dataset.classes.names):
         raise BoxsegError(
             f"{name} detects none of {dataset.classes.in_words}; give --detections FILE or another --detector, "
@@ -106,9 +151,10 @@ def load_boxed(
         log.warning("%s does not detect %s", name, ClassMap.numbered(tuple(missed)).in_words)
 
     def detect(image: Pixels) -> tuple[Box, ...]:
-        return tuple(replace(box, label=int(table[box.label])) for box in network(image, least) if table[box.label] > 0)
+        found = detector(image, min_score)
+        return tuple(replace(box, label=int(labels[box.label])) for box in found if labels[box.label] > 0)
 
-    settings = {"detector": {"name": name, "weights": network.fingerprint, "min_score": least}}
+    settings = {"detector": {"name": name, "weights": detector.fingerprint, "min_score": min_score}}
     return Boxed(dataset, detect, settings, origin={"from": "detector"})
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from boxseg.datamodules.formats.bsds import read_annotations
 from boxseg.io.images import read_image
 from boxseg.io.threads import map_threads
-from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.boundaries import Boundaries
 from boxseg.metrics.boundary import boundary_counts, ods_and_ois, thin_ridges
 from boxseg.structures.records import Dataset, Sample
+from boxseg.structures.scene import Scene
 
 THRESHOLDS = np.arange(1, 34) / 34
 
@@ -31,11 +31,11 @@ class BoundaryScores:
 
 
 def evaluate_boundaries(source: Path | None, dataset: Dataset) -> BoundaryScores:
-    boundaries = Boundaries(Options(boundaries=source))
+    boundaries = Boundaries(source)
 
     def count(sample: Sample) -> Any:
         assert sample.object_mask
-        strength = boundaries.whole(Scene(read_image(sample.path), np.zeros((0, 4)), sample.name), sample.shape)
+        strength = boundaries.whole(Scene(read_image(sample.path), name=sample.name), sample.shape)
         return boundary_counts(thin_ridges(strength), read_annotations(sample.object_mask, "Boundaries"), THRESHOLDS)
 
     return BoundaryScores(len(dataset.samples), *ods_and_ois(np.stack(list(map_threads(count, dataset.samples)))))

@@ -1,7 +1,7 @@
 """The job that fills a label folder. Decoding, computing and writing overlap, and finished images are left alone."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,11 +16,14 @@ from boxseg.io.threads import map_threads
 from boxseg.store.label_writer import LabelWriter, Provenance
 from boxseg.store.results import Result
 from boxseg.structures.errors import ImageError
-from boxseg.structures.records import Box, Dataset, Pixels, Problem, Sample
+from boxseg.structures.records import Box, ClassMap, Dataset, Pixels, Problem, Sample
+from boxseg.structures.scene import Scene
 
-Producer = Callable[[Sequence[tuple[Sample, Pixels]]], Iterator[Result]]
+Producer = Callable[[Sequence[Scene]], Iterable[Result]]
+Detect = Callable[[Pixels], tuple[Box, ...]]
 _PIXELS_IN_FLIGHT = 100e6
 _PIXELS_PER_CHUNK = 12e6
+_MAX_PADDING = 1 / 12  # empty places in the last batch, for each box of a chunk
 
 
 @dataclass(frozen=True)
@@ -44,55 +47,75 @@ class Summary:
         )
 
 
+def read_scene(sample: Sample, classes: ClassMap, detect: Detect | None = None) -> Scene:
+    """Decode an image. If there is a detector, its boxes replace the data set's."""
+    image = read_sample(sample)
+    return Scene.of(replace(sample, boxes=detect(image)) if detect else sample, image, classes)
+
+
 def _pixels(samples: Sequence[Sample]) -> int:
     return sum(sample.shape[0] * sample.shape[1] for sample in samples)
 
 
 def _chunks(samples: Sequence[Sample], batch: int) -> Iterator[list[Sample]]:
-    """Runs of images whose boxes fill whole batches, where a short run can. An image with no box counts as one."""
+    """Runs of images whose boxes nearly fill a whole number of batches. An image with no box counts as one box."""
     chunk: list[Sample] = []
     boxes = 0
     for sample in samples:
         chunk.append(sample)
         boxes += max(1, len(sample.objects))
-        if -boxes % batch <= boxes // 12 or _pixels(chunk) >= _PIXELS_PER_CHUNK:
+        padding = -boxes % batch
+        if padding <= _MAX_PADDING * boxes or _pixels(chunk) >= _PIXELS_PER_CHUNK:
             yield chunk
             chunk, boxes = [], 0
     if chunk:
         yield chunk
 
 
+def _load(chunk: Sequence[Sample]) -> float:
+    """The share of the memory for images that a chunk takes."""
+    return _pixels(chunk) / _PIXELS_IN_FLIGHT
+
+
 def fill_folder(
     dataset: Dataset,
     out: Path,
+    *,
     provenance: Provenance,
     produce: Producer,
     team: Team,
     batch: int = 1,
     inputs: Callable[[str], list[Path]] = lambda _: [],
-    detect: Callable[[Pixels], tuple[Box, ...]] | None = None,
+    detect: Detect | None = None,
     forkable: bool = False,
 ) -> Summary:
-    """`produce` gets whole images with about `batch` boxes in all; `inputs` names what else an image needs.
+    """Give each image of `dataset` a result in the label folder `out`, unless it has one that is up to date.
 
-    `detect` gives an image its boxes. The work is `forkable` if it meets the terms of `map_cores`.
+    Args:
+        provenance: How the results are made. A folder that was made in another way is refused.
+        produce: From scenes to their results. It is called from several threads.
+        team: The ranks that share the images.
+        batch: `produce` gets whole images with about a multiple of this many boxes.
+        inputs: From an image's name to the other files that its result depends on.
+        detect: Finds an image's boxes, in place of those of the data set.
+        forkable: Whether the work meets the terms of `map_cores`, and so may run in forked processes.
     """
     writer = LabelWriter(out, dataset, provenance, detecting=detect is not None)
 
     def work(chunk: list[Sample]) -> tuple[int, int, dict[str, Problem]]:
-        todo, fingerprints, failures = [], [], {}
+        """How many images the chunk has, how many of them it wrote, and those that failed."""
+        scenes, fingerprints, failures = [], [], {}
         for sample in chunk:
             try:
                 fingerprint = writer.fingerprint(sample, inputs(sample.name))
                 if not writer.has(sample, fingerprint):
-                    image = read_sample(sample)
-                    todo.append((replace(sample, boxes=detect(image)) if detect else sample, image))
+                    scenes.append(read_scene(sample, dataset.classes, detect))
                     fingerprints.append(fingerprint)
             except ImageError as error:
                 failures[sample.name] = Problem.of(sample.path, error)
-        for (sample, _), fingerprint, result in zip(todo, fingerprints, produce(todo), strict=True):
-            writer.store(sample, fingerprint, result)
-        return len(chunk), len(todo), failures
+        for scene, fingerprint, result in zip(scenes, fingerprints, produce(scenes), strict=True):
+            writer.store(scene.sample, fingerprint, result)
+        return len(chunk), len(scenes), failures
 
     with team.holding(claim(out, "label folder")):
         team.on_rank_zero(writer.begin)
@@ -102,7 +125,7 @@ def fill_folder(
         quiet = not log.isEnabledFor(logging.WARNING)
         with tqdm(total=len(own), desc=provenance.method, unit="image", mininterval=0.5, disable=quiet) as bar:
             spread = map_cores if forkable else map_threads
-            for seen, done, failed in spread(work, list(_chunks(own, batch)), lambda c: _pixels(c) / _PIXELS_IN_FLIGHT):
+            for seen, done, failed in spread(work, list(_chunks(own, batch)), _load):
                 written += done
                 failures |= failed
                 bar.update(seen)

@@ -21,13 +21,13 @@ from boxseg.engine.segmenter_task import SegmenterTask
 from boxseg.engine.task import Job
 from boxseg.engine.tracking import Tracker
 from boxseg.io.images import read_sample, resize_image, resize_indices
-from boxseg.labelgen.base import Options, Scene
-from boxseg.labelgen.box_net import BoxNet
+from boxseg.labelgen.registry import create_generator
 from boxseg.models.instance_module import InstanceModule
 from boxseg.ops.box_crops import crop_one
 from boxseg.store.label_folder import LabelFolder
 from boxseg.structures.masks import compose
 from boxseg.structures.records import Dataset, Sample
+from boxseg.structures.scene import Scene
 from boxseg.structures.sizes import shrunk
 
 
@@ -70,7 +70,7 @@ class InstanceTask(SegmenterTask):
 
     def show(self, folder: Path, tracker: Tracker, step: int) -> None:
         if count := self.job.recipe.wandb.overlays:
-            generator, pictures = BoxNet(Options(self.job.device, model=folder)), []
+            generator, pictures = create_generator("box-net", {"model": folder}, device=self.job.device), []
             dataset: Dataset = self.job.validation or self.job.training[0]
             for sample in dataset.samples[:count]:
                 image, shape = read_sample(sample), shrunk(sample.shape, 512)

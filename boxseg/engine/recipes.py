@@ -12,8 +12,7 @@ import jsonargparse
 import yaml
 
 from boxseg.io.files import check_yaml, read_text
-from boxseg.labelgen.base import Options
-from boxseg.labelgen.registry import check_options, implied_method, is_method, members
+from boxseg.labelgen.registry import describe_generator, implied_method, is_method, members
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.panoptic_recipe import PanopticRecipe
 from boxseg.structures.recipe import Recipe
@@ -76,14 +75,14 @@ def load_recipe(config: str, overrides: Mapping[str, Any], own: Mapping[str, Any
         flat.pop("trainer.max_steps", None)
     trainer_keys = {f"trainer.{name}" for name in inspect.signature(Trainer).parameters if name not in _OURS}
     recipe = _build(Recipe, config, flat, known=trainer_keys)
-    options = Options(plain=recipe.plain, boundaries=recipe.boundaries)
-    implied = {"labels": implied_method(options), "validation_labels": implied_method(Options(plain=recipe.plain))}
+    options = {"plain": recipe.plain, "boundaries": recipe.boundaries}
+    implied = {"labels": implied_method(options), "validation_labels": implied_method({"plain": recipe.plain})}
     chosen: dict[str, Any] = {key: method for key, method in implied.items() if key not in flat}
     recipe = replace(recipe, **chosen)
     if not is_method(recipe.validation_labels) or "box-net" in members(recipe.validation_labels):
         raise BoxsegError(f"validation_labels takes a method that needs no model, not {recipe.validation_labels!r}")
-    if recipe.labels.startswith("box-sam") and is_method(recipe.labels):
-        check_options(recipe.labels, options)
+    if recipe.labels in ("box-sam", "box-sam-fast"):
+        describe_generator(recipe.labels, {name: value for name, value in options.items() if value})
     return recipe
 
 

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from boxseg.engine.folder_job import fill_folder
 from boxseg.engine.team import Team
 from boxseg.inference.semantic import SemanticPredictor
-from boxseg.labelgen.base import Options, Scene
-from boxseg.labelgen.box_net import BoxNet
 from boxseg.labelgen.clean_up import relabel, settled
+from boxseg.labelgen.registry import create_generator
 from boxseg.store.label_folder import LabelFolder
 from boxseg.store.label_writer import Provenance
 from boxseg.store.layout import semantic_path
@@ -21,7 +20,8 @@ from boxseg.store.results import Result
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import pair_boxes
 from boxseg.structures.recipe import CleanUpSettings, CrfSettings
-from boxseg.structures.records import Dataset, Pixels, Sample
+from boxseg.structures.records import Dataset, Sample
+from boxseg.structures.scene import Scene
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,8 +77,9 @@ def relabel_classes(job: Relabelling) -> LabelFolder:
     def class_map(folder: LabelFolder, sample: Sample) -> NDArray[np.int32]:
         return folder.classes.indices_in(dataset.classes).take(folder.semantic(_own(folder, sample)))
 
-    def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
-        for (sample, image), scores in zip(items, predictor.scores([image for _, image in items]), strict=True):
+    def produce(scenes: Sequence[Scene]) -> Iterator[Result]:
+        for scene, scores in zip(scenes, predictor.scores([scene.image for scene in scenes]), strict=True):
+            sample, image = scene.sample, scene.image
             own = first[sample.name]
             labels, reviewed = class_map(job.first, sample), job.first.reviewed_pixels(own)
             if job.second_opinion:
@@ -102,7 +103,15 @@ def relabel_classes(job: Relabelling) -> LabelFolder:
 
     settings = {"clean_up": asdict(job.clean_up), "crf": asdict(job.crf)}
     provenance = Provenance(f"round {job.number}", settings, job.seed, predictor.fingerprint)
-    fill_folder(dataset, job.out, provenance, produce, job.team, predictor.batches.size, inputs)
+    fill_folder(
+        dataset,
+        job.out,
+        provenance=provenance,
+        produce=produce,
+        team=job.team,
+        batch=predictor.batches.size,
+        inputs=inputs,
+    )
     return LabelFolder(job.out)
 
 
@@ -113,10 +122,11 @@ def relabel_objects(job: Relabelling) -> LabelFolder:
     A mask that a person has accepted or corrected stays as it is.
     """
     dataset = _with_edited_boxes(job.dataset, job.first)
-    generator = BoxNet(Options(job.device, model=job.model))
+    generator = create_generator("box-net", {"model": job.model}, device=job.device)
 
-    def produce(items: Sequence[tuple[Sample, Pixels]]) -> Iterator[Result]:
-        for (sample, _), masks in zip(items, generator([Scene(im, s.corners) for s, im in items]), strict=True):
+    def produce(scenes: Sequence[Scene]) -> Iterator[Result]:
+        for scene, masks in zip(scenes, generator(scenes), strict=True):
+            sample = scene.sample
             if own := job.first.find(sample):
                 for k, match in pair_boxes(sample.corners, own.corners).items():
                     earlier = read_mask(own, own.objects[match])
@@ -126,6 +136,6 @@ def relabel_objects(job: Relabelling) -> LabelFolder:
             yield Result(masks=masks)
 
     settings = {"min_area": job.clean_up.min_area}
-    provenance = Provenance(f"round {job.number}", settings, job.seed, generator.weights())
-    fill_folder(dataset, job.out, provenance, produce, job.team, generator.batch)
+    provenance = Provenance(f"round {job.number}", settings, job.seed, generator.fingerprint())
+    fill_folder(dataset, job.out, provenance=provenance, produce=produce, team=job.team, batch=generator.batch)
     return LabelFolder(job.out)

@@ -11,7 +11,7 @@ from boxseg.engine.labelling import label_dataset
 from boxseg.engine.relabelling import Relabelling
 from boxseg.engine.task import Job, Task
 from boxseg.io.private_paths import last_name
-from boxseg.labelgen.base import Options
+from boxseg.labelgen.registry import create_generator
 from boxseg.models.model_file import ModelCard, load_model
 from boxseg.models.networks.segmenter import Segmenter
 from boxseg.store.label_folder import LabelFolder
@@ -99,5 +99,5 @@ class SegmenterTask(Task):
             log.warning("there is no validation box, so the last checkpoint of the last round is the model")
             return None
         out = job.run.path / VALIDATION_LABELS
-        label_dataset(dataset, out, job.recipe.validation_labels, Options(job.device), job.team)
+        label_dataset(dataset, out, create_generator(job.recipe.validation_labels, device=job.device), job.team)
         return LabelFolder(out)

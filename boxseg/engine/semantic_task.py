@@ -23,8 +23,8 @@ from boxseg.inference.semantic import SemanticPredictor
 from boxseg.io.images import read_sample, resize_image
 from boxseg.io.mask_files import read_class_image
 from boxseg.io.threads import map_threads
-from boxseg.labelgen.base import Options
 from boxseg.labelgen.clean_up import with_hints
+from boxseg.labelgen.registry import create_generator
 from boxseg.models.semantic_module import SemanticModule
 from boxseg.store.label_folder import LabelFolder
 from boxseg.store.layout import semantic_path
@@ -102,7 +102,7 @@ class SemanticTask(SegmenterTask):
         if not job.recipe.clean_up.second_opinion or job.first_labels(position).manifest["method"] != "sam":
             return []
         out = job.label_path(1, position).with_suffix(".grabcut")
-        label_dataset(dataset, out, "grabcut+", Options(job.device, job.seed), job.team)
+        label_dataset(dataset, out, create_generator("grabcut+", device=job.device, seed=job.seed), job.team)
         return self._label_targets(LabelFolder(out), dataset, classes)
 
     @cached_property

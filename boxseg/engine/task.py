@@ -16,8 +16,7 @@ from boxseg.engine.splits import fully_supervised
 from boxseg.engine.team import Team
 from boxseg.engine.tracking import Tracker
 from boxseg.io.processes import map_cores
-from boxseg.labelgen.base import Options
-from boxseg.labelgen.registry import is_method, unknown_method
+from boxseg.labelgen.registry import create_generator, is_method, unknown_method
 from boxseg.store.label_folder import LabelFolder
 from boxseg.store.run_folder import RunFolder
 from boxseg.structures.digests import digest
@@ -64,8 +63,9 @@ class Job:
             return self.given_labels
         if position not in self._first_labels:
             recipe, out = self.recipe, self.label_path(1, position)
-            options = Options(self.device, self.seed, recipe.plain, recipe.boundaries)
-            label_dataset(self.training[position], out, recipe.labels, options, self.team)
+            offered = {"plain": recipe.plain, "boundaries": recipe.boundaries}
+            generator = create_generator(recipe.labels, device=self.device, seed=self.seed, offered=offered)
+            label_dataset(self.training[position], out, generator, self.team)
             self._first_labels[position] = LabelFolder(out)
         return self._first_labels[position]
 

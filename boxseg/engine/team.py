@@ -42,9 +42,9 @@ class Team:
             return [value]
         import torch.distributed
 
-        values = [value] * self.size
-        torch.distributed.all_gather_object(values, value, group=_patient_group())
-        return values
+        pickles = [b""] * self.size
+        torch.distributed.all_gather_object(pickles, _pickled(value), group=_patient_group())
+        return [pickle.loads(each) for each in pickles]
 
     def on_rank_zero(self, step: Callable[[], T]) -> T:
         """Run `step` on rank 0 alone. Every rank gets its result, or raises its error."""
@@ -64,6 +64,19 @@ class Team:
         with ExitStack() as stack:
             self.on_rank_zero(lambda: stack.enter_context(resource))
             yield
+
+
+def _pickled(value: object) -> bytes:
+    """For another rank. Classes and functions of a script or a notebook, which it cannot import, travel whole."""
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:  # pickling raises many kinds
+        raise BoxsegError(
+            f"an argument cannot be sent to the other devices' processes ({error}); give its class path in place of "
+            "the object, or have it open files, locks and sessions only when it starts work"
+        ) from error
 
 
 def _launched() -> bool:
@@ -161,7 +174,7 @@ def _launch(job: Callable[[], Any], size: int) -> Any:
     if sys.platform == "linux":
         shared["GLOO_SOCKET_IFNAME"] = "lo"
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        Path(folder, "job").write_bytes(pickle.dumps((job, log.getEffectiveLevel())))
+        Path(folder, "job").write_bytes(pickle.dumps((sys.path, log.getEffectiveLevel(), _pickled(job))))
         ranks = []
         for rank in range(size):
             own = {key: str(value) for key, value in {**shared, "RANK": rank, "LOCAL_RANK": rank}.items()}
@@ -189,15 +202,15 @@ def _serve() -> None:
 
     threading.Thread(target=follow_parent, daemon=True).start()
     folder = Path(sys.argv[1])
-    job, level = pickle.loads((folder / "job").read_bytes())
+    sys.path[:], level, job = pickle.loads((folder / "job").read_bytes())  # the job may need the caller's modules
     log.addHandler(logging.StreamHandler())
     log.setLevel(level)
     try:
-        outcome = job()
+        outcome = pickle.loads(job)()
     except (BoxsegError, OSError) as error:
         outcome = error
     except KeyboardInterrupt:
         sys.exit(130)
     with atomic(folder / f"rank-{os.environ['RANK']}") as path:
-        path.write_bytes(pickle.dumps(outcome))
+        path.write_bytes(_pickled(outcome))
     sys.exit(isinstance(outcome, Exception))

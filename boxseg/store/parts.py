@@ -8,9 +8,8 @@ import json
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from boxseg.io.coco_json import Row
 from boxseg.io.files import atomic, naming_write_errors

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 from boxseg.structures.errors import BoxsegError
+from boxseg.structures.registry import class_path, is_class_path
 from boxseg.structures.rendering import Rendering
 
 _ALIASES = {
@@ -77,24 +78,32 @@ class Columns:
 
 @dataclass(frozen=True)
 class Reading:
+    """The options that say how a data set is read. A manifest's go to the constructor, and a user's to `of`."""
+
     format: str | None = None
+    """The format's name, as a manifest records it. It is looked up among boxseg's own, and never imported."""
     columns: str | None = None
     rendering: Rendering = field(default_factory=Rendering)
     """What the user has set."""
     inherited: Rendering = field(default_factory=Rendering)
     """That of the labels or the model that the job goes on with."""
+    reader: Any = None
+    """The user's own reader, as a class path, a class or an object. It stands in for `format`."""
 
     @classmethod
     def of(
         cls,
-        format: str | None,
+        format: Any,
         columns: str | None,
         bands: Sequence[int] | None = None,
         levels: Sequence[float] | None = None,
         page: int | None = None,
     ) -> Self:
-        """From a command's options."""
-        return cls(format, columns, Rendering.of(bands, levels, page))
+        """From a command's options. `format` is a name, or the user's own reader."""
+        rendering = Rendering.of(bands, levels, page)
+        if format is None or (isinstance(format, str) and not is_class_path(format)):
+            return cls(format, columns, rendering)
+        return cls(format if isinstance(format, str) else class_path(format), columns, rendering, reader=format)
 
     def inheriting(self, rendering: Rendering) -> Self:
         """What was inherited before comes first."""

@@ -14,9 +14,12 @@ from boxseg.structures.records import Box, Corners
 
 
 class Shape(NamedTuple):
+    """One box with the name of its class, such as `Shape("dog", (10, 20, 110, 220))`."""
+
     name: str | None
     """Of its class; None for a region that is to be ignored, whatever it shows."""
     corners: Corners
+    """`x0, y0, x1, y1` in pixels from 0, with the far edge exclusive."""
     score: float | None = None
     difficult: bool = False
     polygons: list[list[float]] | None = None
@@ -27,10 +30,15 @@ class Shape(NamedTuple):
 
 @dataclass
 class Record:
+    """One image with its boxes, such as `Record("a.jpg", [Shape("dog", (10, 20, 110, 220))], split="train")`."""
+
     image: str
+    """Its file's name or path. It is looked for near the annotations, or in `--images`."""
     boxes: list[Shape] = field(default_factory=list)
     shape: tuple[int, int] | None = None
+    """The height and width that the annotations state."""
     relative: bool = False
+    """Whether the corners are shares of the image's size."""
     annotated: bool = True
     split: str | None = None
     origin: Path | None = None

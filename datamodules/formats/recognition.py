@@ -1,5 +1,6 @@
 """The table of formats, and telling which of them a path is in."""
 
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,14 +24,20 @@ from boxseg.datamodules.formats import (
 )
 from boxseg.datamodules.formats.bundle import Bundle
 from boxseg.datamodules.formats.listing import Format
+from boxseg.datamodules.formats.reader import Reader
 from boxseg.datamodules.formats.yolo_layout import NAME_FILES, config_file
 from boxseg.io.files import MARKER, UNFINISHED, is_ours
 from boxseg.io.images import list_files
 from boxseg.structures.errors import BoxsegError
+from boxseg.structures.reading import Reading
+from boxseg.structures.registry import Registry
+from boxseg.structures.signatures import shortened
 from boxseg.structures.splits import ROLES, split_name
 
 
 class Known(NamedTuple):
+    """A format: what messages call it, its reader, and whether that uses `--columns`."""
+
     title: str
     reader: Format
     takes_columns: bool = False
@@ -41,29 +48,32 @@ def _roboflows(suffix: str) -> tuple[str, ...]:
 
 
 _COCO_PLACES = ("annotations.json", "result.json", "annotations/instances_*.json", *_roboflows(".json"))
-FORMATS = {
-    "megadetector": Known("MegaDetector", megadetector),
-    "via": Known("VIA", Bundle(via, ("via*.json", "*/via*.json")), takes_columns=True),
-    "labelme": Known("LabelMe", labelme),
-    "coco": Known("COCO", Bundle(coco, _COCO_PLACES), takes_columns=True),
-    "cvat": Known("CVAT", Bundle(cvat, ("annotations.xml", "*.xml"), mark=rb"<annotations[\s>]")),
-    "csv": Known("CSV", Bundle(table, _roboflows(".csv")), takes_columns=True),
-    "huggingface": Known(
-        "Hugging Face",
-        Bundle(hugging_face, ("metadata.jsonl", "*/metadata.jsonl", "data/*/metadata.jsonl"), mark=rb'"objects"'),
-        takes_columns=True,
-    ),
-    "keras": Known("Keras YOLO", Bundle(keras_text, _roboflows(".txt"))),
-    "nyu": Known("NYU Depth v2", nyu),
-    "bsds": Known("BSDS500", bsds),
-    "sbd": Known("SBD", sbd),
-    "kitti": Known("KITTI", named_rows.kitti),
-    "dota": Known("DOTA", named_rows.dota),
-    "voc": Known("VOC", voc),
-    "yolo": Known("YOLO", yolo, takes_columns=True),
-    "json-list": Known("Label Studio or CreateML", Bundle(json_lists, ("annotations.json", *_roboflows(".json")))),
-    "images": Known("images", plain),
-}
+FORMATS = Registry(
+    "format",
+    {
+        "megadetector": Known("MegaDetector", megadetector),
+        "via": Known("VIA", Bundle(via, ("via*.json", "*/via*.json")), takes_columns=True),
+        "labelme": Known("LabelMe", labelme),
+        "coco": Known("COCO", Bundle(coco, _COCO_PLACES), takes_columns=True),
+        "cvat": Known("CVAT", Bundle(cvat, ("annotations.xml", "*.xml"), mark=rb"<annotations[\s>]")),
+        "csv": Known("CSV", Bundle(table, _roboflows(".csv")), takes_columns=True),
+        "huggingface": Known(
+            "Hugging Face",
+            Bundle(hugging_face, ("metadata.jsonl", "*/metadata.jsonl", "data/*/metadata.jsonl"), mark=rb'"objects"'),
+            takes_columns=True,
+        ),
+        "keras": Known("Keras YOLO", Bundle(keras_text, _roboflows(".txt"))),
+        "nyu": Known("NYU Depth v2", nyu),
+        "bsds": Known("BSDS500", bsds),
+        "sbd": Known("SBD", sbd),
+        "kitti": Known("KITTI", named_rows.kitti),
+        "dota": Known("DOTA", named_rows.dota),
+        "voc": Known("VOC", voc),
+        "yolo": Known("YOLO", yolo, takes_columns=True),
+        "json-list": Known("Label Studio or CreateML", Bundle(json_lists, ("annotations.json", *_roboflows(".json")))),
+        "images": Known("images", plain),
+    },
+)
 """By the name that `--format` takes. A file is in the first that recognises it; a folder may be in several."""
 _ARCHIVES, _WORKBOOKS = (".zip", ".tar", ".gz", ".tgz", ".7z"), (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 _PARTS = {"images", "labels", "annotations", "jpegimages", *ROLES}  # the folders that lie within a data set
@@ -96,25 +106,36 @@ def unwrapped(path: Path) -> Path:
     return path
 
 
-def candidates(path: Path, chosen: str | None) -> list[str]:
-    """The formats that a path may be in, the likeliest first; or only the one that the user has `chosen`."""
+def _chosen(reading: Reading) -> Known:
+    """The format that the user has named, or their own reader."""
+    if reading.reader is None:
+        known: Known = FORMATS.named(str(reading.format).lower())
+        return known
+    reader = FORMATS.create(reading.reader)
+    if not isinstance(reader, Reader):
+        raise BoxsegError(f"a format must be a name, a class path or a boxseg.Reader, not {shortened(reader)}")
+    return Known(type(reader).__name__, reader)
+
+
+def candidates(path: Path, reading: Reading) -> dict[str, Known]:
+    """The formats that a path may be in, by name and the likeliest first; or only the one that the user has chosen."""
     if not path.exists():
         raise BoxsegError(f"{path}: no such file or folder")
     if (path / UNFINISHED).exists():
         raise BoxsegError(f"{path}: is incomplete; run the `convert` that writes it again to finish it")
     if (path / MARKER).exists() and (path / "manifest.json").exists():
         raise BoxsegError(f"{path}: is a label folder; give the data that it was made from, or its instances.json")
-    if chosen and chosen.lower() not in FORMATS:
-        raise BoxsegError(f"--format must be one of {', '.join(FORMATS)}, not {chosen!r}")
-    if chosen:
-        if not FORMATS[chosen.lower()].reader.recognises(path):
-            raise BoxsegError(f"{path}: has no labels in the format {chosen}")
-        return [chosen.lower()]
-    found = (name for name, known in FORMATS.items() if known.reader.recognises(path))
-    if path.is_dir():
-        return [name for name in found if name != "images"] or ["images"]
-    if name := next(found, None):
-        return [name]
+    if reading.format:
+        if not (chosen := _chosen(reading)).reader.recognises(path):
+            raise BoxsegError(f"{path}: has no labels in the format {reading.format}")
+        return {reading.format: chosen}
+    found = (name for name in FORMATS if FORMATS.named(name).reader.recognises(path))
+    if path.is_dir():  # noqa: SIM108
+        names = [name for name in found if name != "images"] or ["images"]
+    else:
+        names = list(islice(found, 1))
+    if names:
+        return {name: FORMATS.named(name) for name in names}
     if path.suffix.lower() in _ARCHIVES:
         raise BoxsegError(f"{path}: is an archive; unpack it and give the folder")
     if path.suffix.lower() in _WORKBOOKS:

@@ -9,7 +9,7 @@ import numpy as np
 
 from boxseg.datamodules.formats.implied_splits import with_implied_splits
 from boxseg.datamodules.formats.listing import Listing, Problems, Request, no_such_split
-from boxseg.datamodules.formats.recognition import FORMATS, candidates, unwrapped
+from boxseg.datamodules.formats.recognition import Known, candidates, unwrapped
 from boxseg.datamodules.formats.samples import build_samples
 from boxseg.io.files import PathLike, mentions, require_local
 from boxseg.structures import limits
@@ -31,7 +31,8 @@ def absolute(path: PathLike) -> Path:
 def list_splits(data: PathLike, reading: Reading | None = None) -> list[str]:
     """Those that can be read on their own. Other formats tell each image's split once all are read."""
     path = unwrapped(absolute(data))
-    return list(FORMATS[candidates(path, reading.format if reading else None)[0]].reader.splits(path))
+    likeliest, *_ = candidates(path, reading or Reading()).values()
+    return list(likeliest.reader.splits(path))
 
 
 def scan(
@@ -41,13 +42,14 @@ def scan(
     source, root, reading = absolute(data), None if images is None else absolute(images), reading or Reading()
     if root and not root.is_dir():
         raise BoxsegError(f"{root}: --images must be a folder")
-    path = unwrapped(source)
-    first, *others = candidates(path, reading.format)
-    dataset = _read(first, path, split, root, reading)
+    path = unwrapped(source) if reading.reader is None else source
+    formats = candidates(path, reading)
+    first, *others = formats
+    dataset = _read(formats[first], path, split, root, reading)
     for name in others:
         other = None
         with suppress(BoxsegError):  # then it is no reading
-            other = _read(name, path, split, root, reading)
+            other = _read(formats[name], path, split, root, reading)
         if not other or not _is_sound(other):
             continue
         if not any(sample.boxes for sample in dataset.samples) and not dataset.problems_of("error"):
@@ -84,8 +86,8 @@ def _agrees(other: Dataset, dataset: Dataset) -> bool:
     return all(map(repeats, other.samples))
 
 
-def _read(name: str, path: Path, split: str | None, images: Path | None, reading: Reading) -> Dataset:
-    known, problems = FORMATS[name], Problems()
+def _read(known: Known, path: Path, split: str | None, images: Path | None, reading: Reading) -> Dataset:
+    problems = Problems()
     if reading.columns and not known.takes_columns:
         raise BoxsegError(f"{path}: is in the format {known.title}, which does not use --columns")
     request = Request(path, problems, images=images, columns=Columns.parse(reading.columns))

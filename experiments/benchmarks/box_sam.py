@@ -14,7 +14,7 @@ from boxseg.experiments.benchmarks.harness import VOC, fresh, show, timed
 from boxseg.experiments.benchmarks.labels import SIX_SETS
 from boxseg.io.images import read_image
 from boxseg.io.threads import map_threads
-from boxseg.labelgen.base import Generator, Options, Scene
+from boxseg.labelgen.checked import CheckedGenerator
 from boxseg.labelgen.registry import create_generator
 from boxseg.labelgen.sam import DEFAULT_MODEL
 from boxseg.metrics.objects import boundary_iou, mask_iou
@@ -22,6 +22,7 @@ from boxseg.ops.clicks import next_click
 from boxseg.ops.devices import has_native_bfloat16
 from boxseg.structures.masks import BoxMask
 from boxseg.structures.records import Boxes, Pixels, Sample
+from boxseg.structures.scene import Scene
 from boxseg.structures.windows import Window
 
 METHODS = ("box-sam", "box-sam-fast", "grabcut+")
@@ -62,7 +63,7 @@ def _columns(rows: list[Table]) -> Table:
     return {key: np.array([row[key] for row in rows]) for key in rows[0]}
 
 
-def score_generator(name: str, generator: Generator) -> Table:
+def score_generator(name: str, generator: CheckedGenerator) -> Table:
     def rows(sample: Sample) -> list[Table]:
         image = read_image(sample.path)
         return list(_rows(name, sample, *generator([Scene(image, sample.corners), Scene(image, moved_boxes(sample))])))
@@ -116,7 +117,7 @@ def _cut(whole: BoxMask, box: Boxes) -> BoxMask:
     return BoxMask(window, whole.foreground[window.slices], quality=whole.quality)
 
 
-def click_gain(generator: Generator, table: Table) -> float:
+def click_gain(generator: CheckedGenerator, table: Table) -> float:
     """The IoU that three simulated clicks add to the worst fifth of the table's masks."""
 
     def clicked(row: int) -> float:
@@ -162,10 +163,10 @@ def show_speed(sam_seconds: float) -> None:
 def main() -> None:
     show("method", "figure", *SIX_SETS, "mean", "all objects")
     for method in METHODS:
-        generator = create_generator(method, Options("cpu"))
+        generator = create_generator(method, device="cpu")
         tables = {name: score_generator(name, generator) for name in SIX_SETS}
         show_scores(method, tables)
-        if generator.takes_clicks:
+        if generator.inner.takes_clicks:
             gains = [click_gain(generator, table) for table in tables.values()]
             show(method, "gained by clicks", *gains, float(np.mean(gains)), click_gain(generator, pooled(tables)))
     sam = PlainSam()

@@ -12,12 +12,13 @@ from boxseg.engine.data import load_dataset
 from boxseg.engine.evaluate_partitions import score_partitions
 from boxseg.experiments.benchmarks.harness import DATA, OUT, fresh, show, timed
 from boxseg.inference.panoptic.annealing import anneal
-from boxseg.inference.panoptic.partitioner import Detected, Partitioner
+from boxseg.inference.panoptic.partitioner import Partitioner
 from boxseg.io.images import read_image
 from boxseg.metrics.open_set import VOID, Overlaps, Tally
 from boxseg.store.label_folder import LabelFolder
 from boxseg.structures.class_lists import VOC
 from boxseg.structures.panoptic_recipe import PanopticRecipe
+from boxseg.structures.scene import Scene
 
 TRUTH = DATA / "coco-panoptic" / "annotations" / "panoptic_val2017.json"
 _TUNED_ON = 30  # the first by file name
@@ -46,7 +47,7 @@ def against_sam(count: int = 2) -> None:
         seconds, pasted = seconds + time.perf_counter() - start, np.zeros(sample.shape, np.int32)
         for number, mask in enumerate(sorted(map(np.asarray, masks), key=lambda mask: -mask.sum()), 1):
             pasted[mask] = number
-        (partition,) = ours([Detected(image, np.zeros((0, 4)), [], [])])
+        (partition,) = ours([Scene(image)])
         for tally, segments, classes in zip(tallies, (pasted, partition.segments), ({0: VOID}, {}), strict=True):
             crowds = {true_index(box) for box in sample.boxes if box.crowd}
             tally.add(Overlaps.of(object_indices(sample)[0], segments, {0: VOID}, crowds, classes))
@@ -60,7 +61,7 @@ def against_sam(count: int = 2) -> None:
 def search_alone() -> None:
     """With bare boxes, on the best device there is. For a GPU the images repeat to 1,000, more than a job's batch."""
     partitioner, samples = Partitioner(PanopticRecipe(), None, 0), load_dataset(TRUTH).with_classes(VOC).samples
-    scenes = [Detected(read_image(s.path), s.corners, [1.0] * len(s.objects), [None] * len(s.objects)) for s in samples]
+    scenes = [replace(Scene.of(s, read_image(s.path)), masks=[None] * len(s.objects)) for s in samples]
     jobs = [partitioner.prepare(scene)[1:] for scene in scenes] * (10 if torch.cuda.is_available() else 1)
     for _ in range(2):  # the first run compiles
         start = time.perf_counter()

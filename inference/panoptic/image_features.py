@@ -25,7 +25,9 @@ _EMBEDDING, _CONTEXT = 13, 8  # principal components that are kept; with colour 
 
 
 @dataclass(frozen=True)
-class Survey:
+class ImageFeatures:
+    """An image's hierarchy of regions, with the contours and the features that it was built from."""
+
     tree: RegionTree
     boundary: NDArray[np.float32]
     """(h, w), the size of the tree's leaves."""
@@ -33,7 +35,7 @@ class Survey:
     """For each kind of feature, (h, w, C) maps of any resolution."""
 
     @classmethod
-    def of(cls, image: Pixels, network: BoundaryNet, device: torch.device) -> "Survey":
+    def of(cls, image: Pixels, network: BoundaryNet, device: torch.device) -> "ImageFeatures":
         zoom = _SIZES[0] / max(image.shape[:2])  # a thumbnail is enlarged, so that contours mean the same in it
         shape = max(1, round(image.shape[0] * zoom)), max(1, round(image.shape[1] * zoom))
         small = resize_image(image, shape)

@@ -123,7 +123,7 @@ def test_a_folder_goes_on_with_its_own_method_and_options_imply_theirs(voc, tmp_
     boxseg.label(voc, tmp_path / "begun", method="grabcut+", sample=2)
     assert boxseg.label(voc, tmp_path / "begun").reused == 2
     assert method_of(tmp_path / "begun") == "grabcut+"
-    with pytest.raises(boxseg.BoxsegError, match="--plain"):
+    with pytest.raises(boxseg.BoxsegError, match="no argument plain"):
         boxseg.label(voc, tmp_path / "new", plain=True)
 
 

@@ -20,11 +20,11 @@ import fabricate
 from boxseg.cli.main import main
 from boxseg.engine.data import load_dataset
 from boxseg.io.files import claim
-from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.registry import create_generator
 from boxseg.store.label_folder import LabelFolder
 from boxseg.structures import limits
 from boxseg.structures.reading import Reading
+from boxseg.structures.scene import Scene
 from fabricate import TINY, files, scene, write
 
 
@@ -86,15 +86,16 @@ def test_changed_detections_redo_their_image_alone(voc, tmp_path):
 
 @pytest.mark.parametrize("method", ["grabcut+", "sam", "box-net"])
 def test_running_out_of_memory_shrinks_the_batch(method, tiny_sam, instance_run):
-    generator = create_generator(method, Options("cpu", model=tiny_sam if method == "sam" else instance_run.path))
+    model = tiny_sam if method == "sam" else instance_run.path
+    generator = create_generator(method, device="cpu", offered={"model": model}).inner
     scenes = [
         Scene(image, np.array([box for _, box, _ in objects] * 3, float)) for image, objects in map(scene, (0, 1))
     ]
     batches = getattr(generator, "predictor", generator).batches
     expected, batches.size = generator(scenes), 8
     network = {
-        "grabcut+": lambda: generator.boundaries.network,
-        "sam": lambda: generator.model.prompt_encoder.shared_embedding,
+        "grabcut+": lambda: generator.boundary_net.network,
+        "sam": lambda: generator.network.prompt_encoder.shared_embedding,
     }
 
     def at_most_two(_, inputs):

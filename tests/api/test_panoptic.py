@@ -9,10 +9,11 @@ from PIL import Image
 import boxseg
 import fabricate
 from boxseg.engine.recipes import PANOPTIC_FOLDER, recipe_names
-from boxseg.inference.panoptic.partitioner import Detected, Partitioner
+from boxseg.inference.panoptic.partitioner import Partitioner
 from boxseg.io.run_lengths import encode_whole
 from boxseg.structures.masks import BoxMask
 from boxseg.structures.panoptic_recipe import PanopticRecipe, SearchSettings
+from boxseg.structures.scene import Scene
 from boxseg.structures.windows import Window
 from fabricate import iou, scene, write
 
@@ -120,7 +121,7 @@ def test_a_partition_covers_every_pixel_once(height, width, method, seed):
     masks = [BoxMask(window, rng.random(window.shape) < 0.8) if k else None for k, window in enumerate(windows)]
     partitioner = Partitioner(PanopticRecipe(method, search=SearchSettings(steps=200)), "cpu", seed)
     (partition,) = partitioner(
-        [Detected(scene(seed, (70, 70))[0][:height, :width], boxes, rng.random(len(boxes)), masks)]
+        [Scene(scene(seed, (70, 70))[0][:height, :width], boxes, scores=rng.random(len(boxes)), masks=masks)]
     )
     assert partition.segments.shape == shape
     assert np.unique(partition.segments).tolist() == list(range(len(partition.detections)))

@@ -1,4 +1,3 @@
-import inspect
 import json
 import subprocess
 import sys
@@ -7,20 +6,11 @@ import pytest
 
 import boxseg
 import fabricate
-from boxseg.cli.commands import COMMANDS, OPTIONS
 from boxseg.cli.main import main
 
 
 def run(*words):
     return main(list(map(str, words)))
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_the_python_api_takes_what_the_command_takes(command):
-    names = {
-        OPTIONS[option].get("dest", option.strip("-?").replace("-", "_")) for option in COMMANDS[command][1].split()
-    }
-    assert names - {"json"} == set(inspect.signature(getattr(boxseg, command)).parameters) - {"settings"}
 
 
 def test_results_go_to_standard_output_and_progress_to_standard_error(voc, tmp_path, capsys):

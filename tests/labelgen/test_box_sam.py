@@ -14,6 +14,7 @@ from boxseg.inference.prompted_onnx import OnnxRunner
 from boxseg.inference.prompted_torch import TorchRunner
 from boxseg.models.prompted_file import ARCHITECTURES, PromptedModel, graph_path, shipped_path
 from boxseg.ops.crop_frame import CropFrame, CropRequest
+from boxseg.structures.scene import Scene
 from fabricate import iou, scene
 
 CUP = [76, 17, 482, 390]
@@ -137,7 +138,7 @@ def test_what_cannot_be_done_is_named(options, cause):
 def test_quality_ranks_a_plain_object_above_an_empty_box():
     image, objects = scene(0, shape=(128, 192))
     predictor = boxseg.load(shipped_path("box-sam"))
-    ((plain, empty),) = predictor.masks([(image, np.array([objects[0][1], [80, 0, 120, 14]], float), ())])
+    ((plain, empty),) = predictor.masks([Scene(image, np.array([objects[0][1], [80, 0, 120, 14]], float))])
     assert plain.quality > 0.9 > empty.quality
 
 

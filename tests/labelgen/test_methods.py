@@ -6,12 +6,12 @@ from skimage.data import coffee
 
 import boxseg
 import fabricate
-from boxseg.labelgen.base import Options, Scene
 from boxseg.labelgen.consensus import agree
 from boxseg.labelgen.registry import create_generator
 from boxseg.store.label_folder import LabelFolder
 from boxseg.store.objects import read_mask
 from boxseg.structures.masks import BoxMask
+from boxseg.structures.scene import Scene
 from boxseg.structures.windows import Window
 from fabricate import iou, save, scene
 
@@ -41,7 +41,7 @@ def test_box_i_keeps_a_fifth_of_the_area():
 
 
 def test_the_vote_is_unsure_near_the_outline_only():
-    ((mask,),) = create_generator("grabcut+i", Options())([Scene(coffee(), np.array([[76, 17, 482, 390.0]]))])
+    ((mask,),) = create_generator("grabcut+i")([Scene(coffee(), np.array([[76, 17, 482, 390.0]]))])
     assert 0.01 < mask.unsure.mean() < 0.5
     assert mask.foreground.sum() < mask.whole.sum() < (mask.foreground | mask.unsure).sum()
 
@@ -60,7 +60,7 @@ def test_segment_names_bad_input():
     for boxes, cause in (([1, 2, 3], r"\(N, 4\)"), ([[5, 5, 5, 9]], "no area"), ([[700, 0, 800, 9]], "outside")):
         with pytest.raises(boxseg.BoxsegError, match=cause):
             boxseg.segment(coffee(), boxes, "box")
-    with pytest.raises(boxseg.BoxsegError, match="Did you mean ellipse"):
+    with pytest.raises(boxseg.BoxsegError, match="did you mean ellipse"):
         boxseg.segment(coffee(), [0, 0, 9, 9], "elipse")
 
 
@@ -102,14 +102,14 @@ def test_sam_encodes_an_image_once_and_matches_transformers_own_pipeline(tiny_sa
     from transformers import SamImageProcessor, SamProcessor
 
     image, box = coffee(), [76, 17, 482, 390]
-    generator, encodings = create_generator("sam", Options(model=tiny_sam, device="cpu")), []
-    generator.model.vision_encoder.register_forward_hook(lambda *_: encodings.append(1))
+    generator, encodings = create_generator("sam", {"model": tiny_sam}, device="cpu"), []
+    generator.inner.network.vision_encoder.register_forward_hook(lambda *_: encodings.append(1))
     mask = generator([Scene(image, np.array([box] * 3, float))])[0][0]
     assert len(encodings) == 1
     processor = SamProcessor(SamImageProcessor(size={"longest_edge": 128}, pad_size={"height": 128, "width": 128}))
     inputs = processor(image, input_boxes=[[box]], return_tensors="pt")
     with torch.no_grad():
-        logits = generator.model(**inputs, multimask_output=False).pred_masks
+        logits = generator.inner.network(**inputs, multimask_output=False).pred_masks
     (expected,) = processor.post_process_masks(logits, inputs["original_sizes"], inputs["reshaped_input_sizes"])
     expected = expected[0, 0].numpy()[mask.window.slices]
     assert 0.05 < expected.mean() < 0.95
