@@ -33,7 +33,15 @@ if TYPE_CHECKING:
     from boxseg.datamodules.formats.named import Shape as Shape
     from boxseg.datamodules.formats.reader import Reader as Reader
     from boxseg.datamodules.formats.writers import Writer as Writer
+    from boxseg.engine.datamodules import BoundaryDataModule as BoundaryDataModule
+    from boxseg.engine.datamodules import BoxToMaskDataModule as BoxToMaskDataModule
+    from boxseg.engine.datamodules import PromptedDataModule as PromptedDataModule
+    from boxseg.engine.datamodules import SemanticDataModule as SemanticDataModule
     from boxseg.labelgen.base import Generator as Generator
+    from boxseg.models.boundary_module import BoundaryModule as BoundaryModule
+    from boxseg.models.box_to_mask_module import BoxToMaskModule as BoxToMaskModule
+    from boxseg.models.prompted_module import PromptedModule as PromptedModule
+    from boxseg.models.semantic_module import SemanticModule as SemanticModule
     from boxseg.ops.devices import resolve_device as resolve_device
     from boxseg.store.label_folder import LabelFolder as LabelFolder
     from boxseg.structures.instances import Instances as Instances
@@ -63,6 +71,14 @@ _MODULES = {
     "Shape": "datamodules.formats.named",
     "Reader": "datamodules.formats.reader",
     "Writer": "datamodules.formats.writers",
+    "SemanticModule": "models.semantic_module",
+    "BoxToMaskModule": "models.box_to_mask_module",
+    "PromptedModule": "models.prompted_module",
+    "BoundaryModule": "models.boundary_module",
+    "SemanticDataModule": "engine.datamodules",
+    "BoxToMaskDataModule": "engine.datamodules",
+    "PromptedDataModule": "engine.datamodules",
+    "BoundaryDataModule": "engine.datamodules",
     "Generator": "labelgen.base",
     "resolve_device": "ops.devices",
     "LabelFolder": "store.label_folder",

@@ -4,21 +4,25 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from boxseg.datamodules.augmentation import camera_transform
-from boxseg.datamodules.instances import Instance
+from boxseg.datamodules.augmentation import camera_transform, transform_object
+from boxseg.datamodules.examples import Examples, TrainingExamples
+from boxseg.datamodules.labelled import LabelledImages
 from boxseg.datamodules.made_up import made_up_patch
 from boxseg.datamodules.memory import Arrays, Memory
+from boxseg.datamodules.objects import Instance, training_instances, validation_instances
 from boxseg.datamodules.patches import Patch
-from boxseg.datamodules.sampling import draw_number
+from boxseg.datamodules.sampling import Draw, draw_number
 from boxseg.io.images import read_sample
 from boxseg.ops.crop_frame import SIZE_STEP, CropFrame, CropSizes
-from boxseg.structures.recipe import DataSettings
-from boxseg.structures.windows import Window
+from boxseg.structures.examples import ExampleSettings, Transform
+from boxseg.structures.windows import Mask, Window
 
 _CONTEXT = 0.35  # of a box's longer side: what is kept round it, on each side
 _MOST_PIXELS = 512 * 512  # of a patch; a crop shows no more detail than that
@@ -30,37 +34,56 @@ _TIGHTENED = 0.5  # whose box is the mask's extent, and not the box as drawn
 _CARELESS = 0.4  # whose box is moved by `box_jitter`
 
 
-class PromptedCrops:
-    """Maps (index, seed) to a crop (S, S, 3), its prompt (2, 3), and its foreground and labelled part (S, S, 2).
+Example = tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.uint8]]
 
-    A batch has one size of crop, so the seed alone picks the object, among those that suit the size.
-    Objects of a class are picked in proportion to its frequency ** -`settings.balance`.
+
+class PromptedCrops(TrainingExamples):
+    """Each example is an RGB crop (S, S, 3), its prompt (2, 3), and its foreground and labelled part (S, S, 2).
+
+    An ordinary index gives that object at the largest size. Under boxseg's sampler each batch has a size of its own,
+    so a `Draw`'s seed alone picks the object, among those that suit the size. Objects of a class are then picked in
+    proportion to its frequency ** -`data.balance`.
     """
 
-    def __init__(self, instances: Sequence[Instance], sizes: CropSizes, settings: DataSettings) -> None:
-        self.instances, self.sizes, self.settings = instances, sizes, settings
+    items: list[Instance]
+
+    def __init__(self, sets: Sequence[LabelledImages], settings: ExampleSettings) -> None:
+        super().__init__(sets, settings)
+        self.items = instances = training_instances(sets, settings.occlusion)
+        self.sizes = sizes = CropSizes.of(settings.model.architecture, settings.model.image_size)
+        self.data = settings.data
         self._own_sizes = np.array([sizes.for_box(instance.box.corners) for instance in instances])
         self._largest = int(self._own_sizes.max())
         counts = Counter(instance.class_name for instance in instances)
-        self._weights = np.array([counts[instance.class_name] ** -settings.balance for instance in instances])
+        self._weights = np.array([counts[instance.class_name] ** -self.data.balance for instance in instances])
         self._pools: dict[tuple[int, int], tuple[NDArray[np.intp], NDArray[np.float64]]] = {}
-        self._camera = camera_transform(settings)
+        self._camera = camera_transform(self.data)
         self._memory = Memory()
 
-    def __len__(self) -> int:
-        return len(self.instances)
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        return self._drawn(index.seed) if isinstance(index, Draw) else super().__getitem__(index)
 
-    def __getitem__(self, key: tuple[int, int]) -> tuple[NDArray[np.uint8], NDArray[np.float32], NDArray[np.uint8]]:
-        seed = key[1]
-        batch_rng = np.random.default_rng(seed - draw_number(seed) % self.settings.batch_size)
+    def example(self, index: int, seed: int) -> Example:
+        rng = np.random.default_rng(seed)
+        return self._cut(self._varied(self._patch(index), rng), self.sizes.largest, rng, seed)
+
+    def _drawn(self, seed: int) -> Example:
+        batch_rng = np.random.default_rng(seed - draw_number(seed) % self.data.batch_size)
         size = int(self._own_sizes[self._pick(batch_rng, self.sizes.smallest, self.sizes.largest)])
         rng = np.random.default_rng([seed, 1])
-        if rng.random() < self.settings.made_up:
+        if rng.random() < self.data.made_up:
             patch = made_up_patch(rng, side=self._side_for(size, rng), photo=partial(self._any_photo, rng))
         else:
             patch = self._real_patch(size, rng)
-        self._camera.set_random_state(rng, random.Random(seed))
-        image = self._camera(image=patch.image)["image"]
+        return self._cut(patch, size, rng, seed)
+
+    def _cut(self, patch: Patch, size: int, rng: Generator, seed: int) -> Example:
+        if self.settings.transform is None:
+            self._camera.set_random_state(rng, random.Random(seed))
+            image = self._camera(image=patch.image)["image"]
+        else:
+            patch = _transformed(patch, self.settings.transform, seed)
+            image = patch.image
         frame = CropFrame.around(self._drawn_box(patch, rng), size)
         return frame.cut(image), frame.prompt(), frame.cut(patch.target, fill=0)
 
@@ -85,16 +108,19 @@ class PromptedCrops:
         else:
             leeway = SIZE_STEP * int(rng.integers(2))
             patch = self._patch(self._pick(rng, size - leeway, size + leeway))
-        if self.settings.flip and rng.random() < 0.5:
+        return self._varied(patch, rng)
+
+    def _varied(self, patch: Patch, rng: Generator) -> Patch:
+        if self.data.flip and rng.random() < 0.5:
             patch = patch.mirrored()
-        if self.settings.flip and rng.random() < _TURNED:
+        if self.data.flip and rng.random() < _TURNED:
             patch = patch.turned(rng.uniform(0, 360) if rng.random() < 0.6 else 90 * int(rng.integers(1, 4)))
         return patch.tightened() if rng.random() < _TIGHTENED else patch
 
     def _drawn_box(self, patch: Patch, rng: Generator) -> NDArray[np.float64]:
         """Most boxes are nearly tight. The others are loose, or cut their object."""
         sides = np.tile(patch.box[2:] - patch.box[:2], 2)
-        spread = self.settings.box_jitter * (rng.uniform(0.4, 1.6) if rng.random() < _CARELESS else 0.1)
+        spread = self.data.box_jitter * (rng.uniform(0.4, 1.6) if rng.random() < _CARELESS else 0.1)
         box = patch.box + rng.normal(0, spread, 4).clip(-0.3, 0.3) * sides
         return np.asarray(box.clip(0, np.tile(patch.image.shape[1::-1], 2)))
 
@@ -102,7 +128,45 @@ class PromptedCrops:
         return self._patch(self._pick(rng, self._largest, self._largest)).image
 
     def _patch(self, index: int) -> Patch:
-        return Patch(*self._memory.recall(index, partial(_read_patch, self.instances[index])))
+        return Patch(*self._memory.recall(index, partial(_read_patch, self.items[index])))
+
+
+class PromptedInstances(Examples):
+    """Each object's crop and `prompt` as `label` makes them, with its masks on the crop."""
+
+    items: list[Instance]
+
+    def __init__(self, sets: Sequence[LabelledImages], settings: ExampleSettings) -> None:
+        super().__init__(sets, settings)
+        self.items = validation_instances(sets)
+        self.sizes = CropSizes.of(settings.model.architecture, settings.model.image_size)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        instance = self.items[index]
+        frame = CropFrame.around(instance.box.corners, self.sizes.for_box(instance.box.corners))
+        example = {
+            "name": instance.sample.name,
+            "image": frame.cut(read_sample(instance.sample)),
+            "prompt": frame.prompt(),
+        }
+        return example | {name: frame.cut(_target(*read()), fill=0) for name, read in instance.labels.items()}
+
+
+def _transformed(patch: Patch, transform: Transform, seed: int) -> Patch:
+    """The patch after the user's transform; as it was, if that leaves nothing of its box."""
+    in_box = np.zeros(patch.image.shape[:2], np.uint8)
+    in_box[Window.of(patch.box, in_box.shape).slices] = 255
+    layers = transform_object(transform, np.dstack([patch.image, patch.target, in_box]), seed)
+    image, target, in_box = map(np.ascontiguousarray, np.split(layers, [3, 5], axis=2))
+    x, y, width, height = cv2.boundingRect(in_box)
+    return Patch(image, target, np.array([x, y, x + width, y + height], float)) if width else patch
+
+
+def _target(foreground: Mask, unsure: Mask | None, window: Window | None = None) -> NDArray[np.uint8]:
+    """(H, W, 2) in 0..255: the object and the labelled part, within a window."""
+    part = window.slices if window else ...
+    labelled = np.ones_like(foreground[part]) if unsure is None else ~unsure[part]
+    return 255 * np.dstack([foreground[part] & labelled, labelled]).astype(np.uint8)
 
 
 def _read_patch(instance: Instance) -> Arrays:
@@ -110,11 +174,9 @@ def _read_patch(instance: Instance) -> Arrays:
     margin = _CONTEXT * max(box[2:] - box[:2]) + 4
     reach = (box + margin * np.array([-1, -1, 1, 1])).clip(0, np.tile(sample.shape[::-1], 2))
     window = Window.of(reach, sample.shape)
-    foreground, unsure = instance.labels["train"]()
-    labelled = np.ones(window.shape, bool) if unsure is None else ~unsure[window.slices]
     patch = Patch(
         image=read_sample(sample)[window.slices].copy(),
-        target=255 * np.dstack([foreground[window.slices] & labelled, labelled]).astype(np.uint8),
+        target=_target(*instance.labels["train"](), window),
         box=box - np.tile(window[:2], 2),
-    ).shrunk(np.sqrt(_MOST_PIXELS / labelled.size))
+    ).shrunk(np.sqrt(_MOST_PIXELS / np.prod(window.shape)))
     return patch.image, patch.target, patch.box

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
+from torch import Tensor, nn
 
 from boxseg.inference.predictor import Predictor
 from boxseg.io.supplied import supplied_scene
-from boxseg.ops.box_crops import crop_one, paste
+from boxseg.ops.box_crops import crop_one, paste_one
 from boxseg.ops.devices import Batches, fast_precision
 from boxseg.structures.masks import BoxMask
 from boxseg.structures.records import Boxes
@@ -19,10 +19,14 @@ from boxseg.structures.windows import Mask, Window
 
 
 class InstancePredictor(Predictor):
+    """A box-to-mask model. Call it with an RGB image and its boxes to get a mask for each."""
+
     task = "instance"
 
-    def __init__(self, path: Path, device: str | None = None, flip: bool | None = None) -> None:
-        super().__init__(path, device, flip=flip)
+    def __init__(
+        self, path: Path, device: str | None = None, flip: bool | None = None, network: nn.Module | None = None
+    ) -> None:
+        super().__init__(path, device, network, flip=flip)
         self.batches = Batches(self.device, cpu=1, gpu=64)
 
     def __call__(self, image: ArrayLike, boxes: ArrayLike) -> Mask:
@@ -47,7 +51,7 @@ class InstancePredictor(Predictor):
         masks = []
         for (image, corners), box, inside, coarse in zip(items, boxes, batch[..., 3].cpu(), scores, strict=False):
             window = Window.of(corners, image.shape)
-            foreground = paste(coarse, box[None], torch.tensor([window]).float(), window.shape)[0] > 0
+            foreground = paste_one(coarse[0], box, window) > 0
             masks.append(BoxMask(window, foreground.numpy(), quality=_expected_iou(coarse[0], inside)))
         return masks
 

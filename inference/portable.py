@@ -62,7 +62,15 @@ class Portable(nn.Module):
     def program(self) -> ExportedProgram:
         example = self.example()
         free = {name: dict.fromkeys(axes, Dim.DYNAMIC) for name, (_, axes) in example.items()}
-        program = torch.export.export(self.eval(), tuple(value for value, _ in example.values()), dynamic_shapes=free)
+        try:
+            program = torch.export.export(
+                self.eval(), tuple(value for value, _ in example.values()), dynamic_shapes=free
+            )
+        except Exception as error:  # the tracer raises many kinds, and runs the user's own network
+            raise BoxsegError(
+                f"torch cannot export {type(self.network.body).__name__} for images of any size "
+                f"({str(error).strip().splitlines()[0]}); --format safetensors needs no graph"
+            ) from error
         for node in program.graph.nodes:
             node.meta.pop("stack_trace", None)  # it has the paths of this machine
             if node.target is math.ceil and node.args[0].target is operator.truediv:

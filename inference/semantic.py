@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
+from torch import Tensor, nn
 
 from boxseg.inference.predictor import Predictor
 from boxseg.io.images import resize_image
@@ -23,6 +23,8 @@ _TILE_GRID = 4  # pixels in a cell of the scores that tiles are joined on
 
 
 class SemanticPredictor(Predictor):
+    """A semantic model. Call it with an RGB image to get (H, W) indices into its `classes`."""
+
     task = "semantic"
 
     def __init__(
@@ -33,8 +35,10 @@ class SemanticPredictor(Predictor):
         flip: bool | None = None,
         scales: Sequence[float] | None = None,
         tile: int | None = None,
+        network: nn.Module | None = None,
     ) -> None:
-        super().__init__(path, device, crf=crf, flip=flip, scales=None if scales is None else tuple(scales), tile=tile)
+        scales = None if scales is None else tuple(scales)
+        super().__init__(path, device, network, crf=crf, flip=flip, scales=scales, tile=tile)
         self.crf = self.model.crf if self.settings.crf else None
         self.batches = Batches(self.device, cpu=1, gpu=16)
 

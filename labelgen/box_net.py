@@ -5,6 +5,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from boxseg.inference.instance import InstancePredictor
 from boxseg.io.files import PathLike
 from boxseg.labelgen.base import Generator
@@ -19,17 +21,20 @@ class BoxNet(Generator):
     Args:
         model: Its run, checkpoint or export.
         flip: Average with the mask of the mirrored crop. By default, as its recipe says.
+        network: An instance of your own network, if the model was trained with one.
     """
 
-    unrecorded = ("model", "flip")
+    unrecorded = ("model", "flip", "network")
 
-    def __init__(self, model: PathLike | None = None, flip: bool | None = None) -> None:
+    def __init__(
+        self, model: PathLike | None = None, flip: bool | None = None, network: nn.Module | None = None
+    ) -> None:
         if not model:
             raise BoxsegError("box-net needs --model RUN; `boxseg train DATA --config box-net --out RUN` makes one")
-        self.model, self.flip = model, flip
+        self.model, self.flip, self.network = model, flip, network
 
     def setup(self, device: str | None, seed: int) -> None:
-        self.predictor = InstancePredictor(Path(self.model), device, self.flip)
+        self.predictor = InstancePredictor(Path(self.model), device, self.flip, self.network)
         self.batch_size = self.predictor.batches.size
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:

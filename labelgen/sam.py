@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from boxseg.io.files import PathLike, read_json
 from boxseg.io.images import resize_image
 from boxseg.labelgen.base import Generator
-from boxseg.models.preprocessing import Normalise
 from boxseg.models.pretrained import folder_fingerprint, model_folder, transformers_model
 from boxseg.ops.devices import Batches, fast_precision, resolve_device, turn_on
+from boxseg.ops.normalise import Normalise
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import BoxMask
 from boxseg.structures.scene import Scene

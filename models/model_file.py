@@ -1,6 +1,7 @@
 """A trained model on disk: tensors and a JSON description. Loading one runs no code from it."""
 
 import json
+import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -30,12 +31,13 @@ class ModelCard:
     task: str
     classes: ClassMap
     network: NetworkSettings
-    blueprint: Any
+    encoder_config: Any
+    """JSON from which the encoder is built without the hub. The file calls it `blueprint`."""
     predict: PredictSettings
     crf: CrfSettings
 
     def describe(self) -> dict[str, Any]:
-        return asdict(self)
+        return {"blueprint" if key == "encoder_config" else key: value for key, value in asdict(self).items()}
 
     @classmethod
     def described_by(cls, description: dict[str, Any]) -> "ModelCard":
@@ -82,13 +84,15 @@ def read_model(path: Path, task: str | None) -> tuple[dict[str, Any], dict[str, 
     """The description and the weights in a run, a checkpoint or a safetensors file."""
     path = model_path(path)
     try:
-        if path.suffix == ".ckpt":
+        if path.suffix == ".ckpt" or (path.suffix != ".safetensors" and zipfile.is_zipfile(path)):
             import torch
 
             checkpoint = torch.load(path, "cpu", weights_only=True)
             text, state = checkpoint["boxseg"], checkpoint["state_dict"]
             weights = {
-                key.removeprefix("network."): (value.float() if value.is_floating_point() else value).numpy()
+                key.removeprefix("network."): (value.float() if value.is_floating_point() else value)
+                .contiguous()
+                .numpy()
                 for key, value in state.items()
                 if key.startswith("network.")
             }

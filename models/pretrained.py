@@ -69,15 +69,16 @@ class TimmEncoder:
         return cls(config["architecture"], {"pretrained_cfg_overlay": {"file": str(weights)}} if pretrained else {})
 
     @classmethod
-    def of(cls, settings: NetworkSettings, blueprint: str | None) -> "TimmEncoder":
-        """The encoder of a `Body`."""
+    def of(cls, settings: NetworkSettings, encoder_config: str | None) -> "TimmEncoder":
+        """The encoder of a `Network`."""
         import timm
 
-        if blueprint is None:
+        if encoder_config is None:
             return cls.named(settings.encoder.removeprefix("tu-"), settings.pretrained)
-        if not re.fullmatch(r"\w+", blueprint) or not timm.is_model(blueprint):  # timm would look others up on the hub
-            raise BoxsegError(f"timm has no architecture {blueprint!r}")
-        return cls(blueprint, {})
+        # timm would look any other name up on the hub.
+        if not re.fullmatch(r"\w+", encoder_config) or not timm.is_model(encoder_config):
+            raise BoxsegError(f"timm has no architecture {encoder_config!r}")
+        return cls(encoder_config, {})
 
     @property
     def pretrained(self) -> bool:

@@ -22,7 +22,7 @@ Weights = dict[str, NDArray[Any]]
 
 _LEVELS = 63  # each way. With all 8 bits, sums would overflow on processors that lack VNNI instructions
 _LEAST_WIDTH = 64  # of a matrix that is worth quantising
-_SMALLEST_CROP, _LARGEST_CROP = 128, 1024
+_LARGEST_CROP = 1024
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,7 @@ class PromptedCard:
 
     @property
     def sizes(self) -> CropSizes:
-        """`box-sam-fast` has one size, because the statistics of its BatchNorm depend on it."""
-        smallest = _SMALLEST_CROP if self.architecture == "box-sam" else self.image_size
-        return CropSizes(min(smallest, self.image_size), self.image_size)
+        return CropSizes.of(self.architecture, self.image_size)
 
     def describe(self) -> dict[str, Any]:
         return {"task": TASK, "architecture": self.architecture, "image_size": self.image_size}

@@ -1,72 +1,138 @@
-"""Training and validation of a segmenter."""
+"""The LightningModule that gives each pixel a class."""
 
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-import pytorch_lightning as pl
 import torch
 import torch.nn.functional as F
-from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
+from torchmetrics import Metric
 
-from boxseg.metrics.semantic import class_counts, class_ious
-from boxseg.models.networks.segmenter import Segmenter
-from boxseg.models.optimisation import configure
+from boxseg.models.losses import Loss, custom_loss
+from boxseg.models.metrics import ClassIoU
+from boxseg.models.optimisation import OptimiserChoice
+from boxseg.models.segmenter_module import Classes, NetworkChoice, SegmenterModule
+from boxseg.models.task_module import Batch
 from boxseg.ops.decisions import best_classes
-from boxseg.structures.recipe import OptimiserSettings
-from boxseg.structures.records import ClassMap
-
-SELECTION_METRIC = "val/box_miou"
-"""mIoU against labels made from the validation boxes. It alone picks checkpoints and rounds."""
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.examples import IGNORE, ExampleSettings
 
 
-class SemanticModule(pl.LightningModule):
-    """Targets hold class indices, and -1 for ignore. `weights` (classes,) weighs each class's pixels."""
+class SemanticModule(SegmenterModule):
+    """Trains a network that maps normalised images (B, 3, H, W) to logits (B, classes, H, W).
 
-    weights: Tensor
+    A batch is a pair: such images, and (B, H, W) class indices with 255 for ignore. With more than 254 classes,
+    ignore is 65535; `ignore_index` says which it is. Validation logs `val/box_miou` against labels made from boxes,
+    and `val/miou` against true masks or the targets of your own loader.
 
-    def __init__(self, network: Segmenter, classes: ClassMap, optimiser: OptimiserSettings, weights: Tensor) -> None:
-        super().__init__()
-        self.register_buffer("weights", weights, persistent=False)
-        self.network, self.classes, self.optimiser = network, classes, optimiser
-        if not optimiser.encoder_lr:
-            network.body.encoder.requires_grad_(False)
-        self._counts = np.zeros((2, 3, len(classes)), np.int64)
+    Args:
+        network: Your own network, an architecture's name such as `unet`, or the settings of a recipe's `model`.
+        classes: The class names, such as a DataModule's `classes`; or their number, background included.
+        encoder: For a network by name: a timm model, or a folder that holds one. The default is ResNet-18.
+        pretrained: For a network by name: whether the encoder starts from its published weights. It does by default.
+        image_size: Pixels. `boxseg.load` shrinks longer images to this. boxseg's own data sets tell it themselves.
+        loss: Takes logits and indices. The default is cross-entropy, averaged over the labelled pixels.
+        class_weights: A weight for each class in the default loss, such as a DataModule's `class_weights`.
+        optimiser: `adamw`, `sgd`, the settings of a recipe's `optimiser`, or a class or function that makes an
+            optimiser from parameters.
+        lr: The peak learning rate; by default 0.001, or your optimiser's own. It rises for the first 5% of the
+            Trainer's steps, and then falls to 0.
+        encoder_lr: The same for the network's `encoder`; 0 freezes it. By default it is `lr`, or a tenth of that
+            where boxseg loads pretrained weights.
 
-    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        images, targets = batch
-        scores = self.network.coarse(images)
-        # As in DeepLab, the labels come down to the network's grid.
-        coarse = F.interpolate(targets[:, None].float(), scores.shape[2:], mode="nearest-exact")[:, 0].long()
-        total = F.cross_entropy(scores.float(), coarse, self.weights, ignore_index=-1, reduction="sum")
-        # DDP averages gradients, so dividing by the ranks' mean weight averages over all labelled pixels.
-        labelled = (self.weights[coarse] * (coarse >= 0)).sum() / self.trainer.world_size
-        if self.trainer.world_size > 1:
-            torch.distributed.all_reduce(labelled)
-        loss: Tensor = total / labelled.clamp(min=1e-3)
-        self.log("loss", loss)
+    Example:
+        >>> data = boxseg.SemanticDataModule("boxes.csv", labels="labels")
+        >>> model = boxseg.SemanticModule("unet", classes=data.classes)
+        >>> Trainer(max_epochs=3).fit(model, data)
+    """
+
+    task = "semantic"
+    class_weights: Tensor
+
+    def __init__(
+        self,
+        network: NetworkChoice,
+        classes: Classes,
+        *,
+        encoder: str | None = None,
+        pretrained: bool | None = None,
+        image_size: int | None = None,
+        loss: Loss | None = None,
+        class_weights: Sequence[float] | Tensor | None = None,
+        optimiser: OptimiserChoice = "adamw",
+        lr: float | None = None,
+        encoder_lr: float | None = None,
+    ) -> None:
+        overrides = {"encoder": encoder, "pretrained": pretrained, "image_size": image_size}
+        super().__init__(
+            network, classes, overrides=overrides, loss=loss, optimiser=optimiser, lr=lr, encoder_lr=encoder_lr
+        )
+        count = len(self.class_map)
+        weights = torch.ones(count) if class_weights is None else torch.as_tensor(class_weights, dtype=torch.float32)
+        if weights.shape != (count,):
+            raise BoxsegError(f"class_weights needs {count} numbers, background first, not {tuple(weights.shape)}")
+        if self.ignore_index != IGNORE and getattr(loss, "ignore_index", None) == IGNORE:
+            raise BoxsegError(f"with {count} classes, 255 is a class; give the loss ignore_index={self.ignore_index}")
+        self.register_buffer("class_weights", weights, persistent=False)
+        self.save_arguments(class_weights=None if class_weights is None else weights.tolist())
+
+    @property
+    def ignore_index(self) -> int:
+        return self.class_map.ignore_index
+
+    def adopt(self, examples: ExampleSettings) -> None:
+        super().adopt(examples)
+        ours, theirs = self.class_map, examples.classes
+        is_reordered = ours.names != theirs.names and sorted(ours.names) == sorted(theirs.names)
+        if len(ours) != len(theirs) or is_reordered:
+            raise BoxsegError(
+                f"the module's classes are {ours.in_words}, but the data's are {theirs.in_words}; "
+                "pass classes=data.classes"
+            )
+
+    def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
+        parts = self.by_name(batch)
+        targets = parts["labels" if "labels" in parts else "truth"]
+        logits = self.coarse_logits(parts["image"])
+        if self.loss is None:
+            loss = self._cross_entropy(logits, targets)
+        else:
+            loss = custom_loss(self.loss, logits, targets.long(), self.ignore_index)
+        self.log("loss", loss, prog_bar=True)
         return loss
 
-    def validation_step(self, batch: dict[str, Tensor]) -> None:
-        """One image with its targets at full size; an empty batch only keeps the ranks in step."""
-        if batch:
-            predicted = best_classes(self.network.coarse(batch["image"][None])[0].float(), batch["boxes"].shape)
-            for counts, key in zip(self._counts, ("boxes", "truth"), strict=True):
-                if key in batch:
-                    counts += class_counts(predicted.cpu().numpy(), batch[key].cpu().numpy(), len(self.classes))
+    def _cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """The weighted mean over the labelled pixels of all devices."""
+        # As in DeepLab, the labels come down to the network's grid.
+        coarse = F.interpolate(targets[:, None].float(), logits.shape[2:], mode="nearest-exact")[:, 0].long()
+        weights, is_labelled = self.class_weights.float(), coarse != self.ignore_index
+        total = F.cross_entropy(logits.float(), coarse, weights, ignore_index=self.ignore_index, reduction="sum")
+        labelled = (weights[coarse * is_labelled] * is_labelled).sum()
+        if self._trainer:  # DDP averages gradients, so the divisor is the ranks' mean
+            labelled = self.trainer.strategy.reduce(labelled, reduce_op="mean")
+        return total / labelled.clamp(min=1e-3)
 
-    def on_validation_epoch_end(self) -> None:
-        counts = self.trainer.strategy.reduce(torch.tensor(self._counts, device=self.device), reduce_op="sum")
-        from_boxes, from_truth = map(class_ious, counts.cpu().numpy())
-        self._counts[:] = 0
-        figures: dict[str, Any] = {SELECTION_METRIC: np.nan_to_num(np.ma.masked_invalid(from_boxes).mean())}
-        has_truth = not np.isnan(from_truth).all()
-        if has_truth:
-            figures["val/miou"] = np.nanmean(from_truth)
-        for name, iou in zip(self.classes.titles, from_truth if has_truth else from_boxes, strict=True):
-            if not np.isnan(iou):
-                figures[f"{'iou' if has_truth else 'box_iou'}/{name}"] = iou
-        self.log_dict({key: float(value) for key, value in figures.items()})
+    def predict_step(self, batch: Batch | Tensor, batch_idx: int = 0, dataloader_idx: int = 0) -> Tensor:
+        """(B, H, W) class indices, at the size of the images, or at the `shape` that the batch names."""
+        parts = self.by_name(batch)
+        shape = parts["shape"][0].tolist() if "shape" in parts else parts["image"].shape[2:]
+        return torch.stack([best_classes(each, shape) for each in self.coarse_logits(parts["image"]).float()]).long()
 
-    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        return configure(self.parameters(), self.network.body.encoder, self.optimiser, self.trainer.max_steps)
+    def new_metric(self) -> Metric:
+        return ClassIoU(len(self.class_map))
+
+    def score(self, batch: Mapping[str, Tensor]) -> None:
+        targets = {name: batch[name] for name in self.metrics if name in batch}
+        shape = next(iter(targets.values())).shape[1:]
+        for index, logits in enumerate(self.coarse_logits(batch["image"]).float()):
+            predicted = best_classes(logits, shape)
+            for name, indices in targets.items():
+                self.metrics[name].update(predicted, indices[index])  # type: ignore[operator]
+
+    def summarise(self, stage: str, results: Mapping[str, Tensor]) -> dict[str, float]:
+        """The mean IoUs, and each class's IoU: against true masks where there are any."""
+        scores = super().summarise(stage, results)
+        target, group = ("truth", "iou") if f"{stage}/miou" in scores else ("labels", "box_iou")
+        group = group if stage == "val" else f"{stage}_{group}"
+        ious = zip(self.classes, results[target].tolist(), strict=True)
+        return scores | {f"{group}/{name}": iou for name, iou in ious if not math.isnan(iou)}

@@ -68,6 +68,7 @@ def small_encoder(tmp_path_factory):
     Dinov2Model(config).save_pretrained(folder := tmp_path_factory.mktemp("dinov2"))
     special = dict.fromkeys(("dinov2", "box-net"), {"encoder": str(folder), "pretrained": True})  # noqa: RUF024
     special |= {name: {"encoder": "vgg11"} for name in ("largefov", "deeplabv2-vgg", "deepmask")}
+    special["dpt"] = {"encoder": "test_vit"}
     return lambda architecture: {"encoder": "test_resnet", "pretrained": False} | special.get(architecture, {})
 
 

@@ -1,68 +1,44 @@
 """`boxseg export`."""
 
-import json
-from dataclasses import asdict
+from __future__ import annotations
+
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from boxseg.api.load import load
-from boxseg.engine.data import log
-from boxseg.inference.portable import Portable, PortableInstance, PortableSemantic
-from boxseg.inference.prompted import PromptedPredictor
-from boxseg.io.files import PathLike, claim, write_bytes, write_text
-from boxseg.models.model_file import FILE_NAME, FORMAT_VERSION, ModelCard, model_bytes, read_model
-from boxseg.models.preprocessing import MEAN, STANDARD_DEVIATION
-from boxseg.structures.errors import BoxsegError
+from boxseg.api.command import PathLike, command
 
-FORMATS = ("safetensors", "onnx", "pt2")
+if TYPE_CHECKING:
+    from torch import nn
 
 
-def _config(card: ModelCard, portable: Portable) -> dict[str, Any]:
-    return {
-        "format_version": FORMAT_VERSION,
-        "task": card.task,
-        "classes": card.classes.titles,
-        "class_ids": [None, *card.classes.ids],
-        "inputs": portable.inputs,
-        "outputs": {"scores": portable.output},
-        "preprocessing": {"mean": MEAN, "std": STANDARD_DEVIATION, "in_graph": True}
-        | {key: getattr(card.network, key) for key in ("image_size", "square")},
-        "network": asdict(card.network) | {"encoder": Path(card.network.encoder).name},
-        "predict": asdict(card.predict) | {"crf": False},  # what the graph does
-    }
-
-
-def export(model: PathLike, out: PathLike, *, format: str = "safetensors") -> Path:
-    """Write a run's or a checkpoint's model to the folder `out`, and return the path of the file of that `format`.
+@command
+def export(
+    model: PathLike,
+    out: PathLike,
+    *,
+    format: Literal["safetensors", "onnx", "pt2"] = "safetensors",
+    network: str | nn.Module | None = None,
+    network_options: Mapping[str, Any] | None = None,
+) -> Path:
+    """Write a model for use elsewhere.
 
     Every export has `model.safetensors` and `config.json`. One folder may hold several formats of one model.
+
+    Args:
+        model: A run or a checkpoint.
+        out: The folder to write.
+        format: The file that is wanted: for boxseg, for ONNX Runtime, or for `torch.export.load`.
+        network: Your own network or its class path, if the model was trained with one.
+        network_options: The arguments of that class.
+
+    Returns:
+        The path of the file of that format.
+
+    Example:
+        >>> boxseg.export("run", "model", format="onnx")
     """
-    if format not in FORMATS:
-        raise BoxsegError(f"--format must be one of {', '.join(FORMATS)}, not {format!r}")
-    predictor, out = load(model, "cpu"), Path(out)
-    description, weights = read_model(Path(model), None)
-    if isinstance(predictor, PromptedPredictor):
-        if format != "safetensors":
-            raise BoxsegError(f"{model}: is a {predictor.card.architecture} model, which exports as safetensors only")
-        config = {"format_version": FORMAT_VERSION, **predictor.card.describe()}
-    else:
-        portable = (PortableInstance if predictor.task == "instance" else PortableSemantic)(predictor)
-        config = _config(predictor.model, portable)
-        if predictor.task == "semantic" and predictor.settings.crf and format != "safetensors":
-            log.warning(
-                "`predict` refines this model's masks with the dense CRF, which is not in the graph, so outlines will "
-                "differ. The graph gives what `predict --crf false` gives"
-            )
-    if predictor.rendering.record():
-        config["rendering"] = predictor.rendering.record()
-    text, content = json.dumps(config, indent=1) + "\n", model_bytes(description, weights)
-    with claim(out, "model export"):
-        if (out / FILE_NAME).exists() and (out / FILE_NAME).read_bytes() != content:
-            raise BoxsegError(f"{out}: holds the export of another model; choose another --out, or delete it")
-        if format != "safetensors":
-            graph = portable.as_onnx(text) if format == "onnx" else portable.as_pt2(text)
-        write_bytes(out / FILE_NAME, content)
-        write_text(out / "config.json", text)
-        if format != "safetensors":
-            write_bytes(out / f"model.{format}", graph)
-    return out / f"model.{format}"
+    from boxseg.engine.exporting import export_model
+    from boxseg.engine.loading import own_network
+
+    return export_model(Path(model), Path(out), format, own_network(network, network_options))

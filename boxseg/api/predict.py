@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from boxseg.api.command import PathLike, command
 
 if TYPE_CHECKING:
+    from torch import nn
+
     from boxseg.datamodules.formats.reader import Reader
     from boxseg.engine.folder_job import Summary
 
@@ -27,6 +29,8 @@ def predict(
     flip: bool | None = None,
     scales: Sequence[float] | None = None,
     tile: int | None = None,
+    network: str | nn.Module | None = None,
+    network_options: Mapping[str, Any] | None = None,
     split: str | None = None,
     images: PathLike | None = None,
     format: str | Reader | None = None,
@@ -50,6 +54,8 @@ def predict(
         flip: Average with the prediction for the mirrored image. By default, as the recipe says.
         scales: Average over these zooms, such as 0.75,1,1.5.
         tile: A view with a longer side, in pixels, is run in overlapping tiles. By default 1024.
+        network: Your own network or its class path, if the model was trained with one.
+        network_options: The arguments of that class.
 
     Returns:
         The same as `label`.
@@ -58,6 +64,7 @@ def predict(
         >>> masks = boxseg.predict("run", "photos", "masks", flip=True)
     """
     from boxseg.engine.detections import BoxSource, DataSource
+    from boxseg.engine.loading import own_network
     from boxseg.engine.predicting import Overrides, predict_source
     from boxseg.structures.reading import Reading
 
@@ -67,6 +74,7 @@ def predict(
         Path(out),
         boxes=BoxSource(detections, detector, min_score, category_ids),
         overrides=Overrides(crf=crf, flip=flip, scales=scales, tile=tile),
+        network=own_network(network, network_options),
         device=device,
         devices=devices,
         seed=seed,

@@ -32,13 +32,13 @@ def recipe_weights(config: str, offered: Mapping[str, Any]) -> dict[str, Path]:
     from boxseg.engine.recipes import load_recipe
 
     recipe, folders = load_recipe(config, {}), {}
-    if recipe.model.pretrained and recipe.model.encoder != SHIPPED:
+    if recipe.network is None and recipe.model.pretrained and recipe.model.encoder != SHIPPED:
         name = recipe.model.encoder.removeprefix("tu-")
         is_transformers = recipe.model.architecture in ("dinov2", "box-net", "box-sam")
         folders[name] = model_folder(name) if is_transformers else timm_folder(name)
-    for labels in (recipe.labels, recipe.validation_labels):
+    for labels, options in ((recipe.labels, recipe.label_options), (recipe.validation_labels, {})):
         if is_method(labels) or (is_class_path(labels) and not Path(labels).exists()):
-            folders |= method_weights(labels, {}, offered)
+            folders |= method_weights(labels, options, offered)
     return folders
 
 

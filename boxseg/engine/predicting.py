@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from torch import nn
+
 from boxseg.engine.data import load_dataset
 from boxseg.engine.detections import BoxSource, DataSource, load_boxed
 from boxseg.engine.folder_job import Summary, fill_folder
@@ -13,6 +15,7 @@ from boxseg.inference.semantic import SemanticPredictor
 from boxseg.labelgen.box_net import BoxNet
 from boxseg.labelgen.registry import GENERATORS, create_generator
 from boxseg.models.model_file import read_model
+from boxseg.models.restoring import require_network
 from boxseg.store.label_writer import Provenance
 from boxseg.store.results import Result
 from boxseg.structures.errors import BoxsegError
@@ -51,6 +54,7 @@ def predict_source(
     *,
     boxes: BoxSource,
     overrides: Overrides,
+    network: nn.Module | None,
     device: str | None,
     devices: int,
     seed: int,
@@ -60,19 +64,21 @@ def predict_source(
     description, _ = read_model(model, None)
     task = description["task"]
     _refuse_unused(model, task, boxes, overrides)
+    if task == "prompted":
+        require_network(model, description["architecture"], network)
     as_trained = replace(data, reading=data.reading.inheriting(recorded_rendering(description)))
     data = team.on_rank_zero(lambda: as_trained.going_on_in(out))
 
     if task in ("instance", "prompted"):
         method = "box-net" if task == "instance" else description["architecture"]
-        options = {"model": model} | ({"flip": overrides.flip} if task == "instance" else {})
+        options = {"model": model} | ({"flip": overrides.flip, "network": network} if task == "instance" else {})
         generator = create_generator(GENERATORS.named(method), options, device=device, seed=seed)
         classes = generator.inner.predictor.model.classes if isinstance(generator.inner, BoxNet) else None
         boxed = load_boxed(data, boxes, device=device, fallback=classes)
         return fill_with_masks(boxed, out, replace(generator, name="predict"), team)
 
     dataset = load_dataset(data.path, data.split, data.images, boxes=False, reading=data.reading)
-    predictor = SemanticPredictor(model, device, **asdict(overrides))
+    predictor = SemanticPredictor(model, device, network=network, **asdict(overrides))
 
     def produce(scenes: Sequence[Scene]) -> Iterator[Result]:
         return map(Result, predictor.class_maps([scene.image for scene in scenes]))

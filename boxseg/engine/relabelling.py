@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import nn
 
 from boxseg.engine.folder_job import fill_folder
 from boxseg.engine.team import Team
@@ -33,6 +34,8 @@ class Relabelling:
     dataset: Dataset
     model: Path
     """The model of the round before."""
+    network: nn.Module | None
+    """The user's own network, if that model has one."""
     first: LabelFolder
     """The labels of round 1."""
     second_opinion: LabelFolder | None
@@ -70,7 +73,7 @@ def _with_edited_boxes(dataset: Dataset, first: LabelFolder) -> Dataset:
 def relabel_classes(job: Relabelling) -> LabelFolder:
     """Label the images with a semantic model, and clean its output up with the boxes and the first labels."""
     dataset = _with_edited_boxes(job.dataset, job.first)
-    predictor = SemanticPredictor(job.model, job.device)
+    predictor = SemanticPredictor(job.model, job.device, network=job.network)
     own_classes = dataset.classes.indices_in(predictor.model.classes)[: len(dataset.classes)]
     first = {sample.name: _own(job.first, sample) for sample in dataset.samples}
 
@@ -122,7 +125,7 @@ def relabel_objects(job: Relabelling) -> LabelFolder:
     A mask that a person has accepted or corrected stays as it is.
     """
     dataset = _with_edited_boxes(job.dataset, job.first)
-    generator = create_generator("box-net", {"model": job.model}, device=job.device)
+    generator = create_generator("box-net", {"model": job.model, "network": job.network}, device=job.device)
 
     def produce(scenes: Sequence[Scene]) -> Iterator[Result]:
         for scene, masks in zip(scenes, generator(scenes), strict=True):

@@ -2,30 +2,35 @@
 
 import json
 import uuid
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from boxseg.engine.labelling import own_method
-from boxseg.engine.recipes import flatten
+from boxseg.engine.recipes import flatten, recipe_record
 from boxseg.engine.splits import fully_supervised
-from boxseg.engine.task import Job, Task
+from boxseg.engine.training_data import TrainingData
 from boxseg.io.files import file_digest, write_text
 from boxseg.io.threads import map_threads
-from boxseg.labelgen.registry import is_method
+from boxseg.labelgen.registry import describe_generator, is_method
 from boxseg.models.model_file import model_path
 from boxseg.store.run_folder import VALIDATION_LABELS, RunFolder
 from boxseg.structures.digests import digest
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.recipe import Recipe
+from boxseg.structures.records import Dataset
 
 _FREE_TO_CHANGE = (
     "rounds",
     "wandb.",
     "data.workers",
+    "trainer.callbacks",
+    "trainer.logger",
+    "trainer.plugins",
     "trainer.precision",
+    "trainer.profiler",
+    "trainer.strategy",
     "trainer.log_every_n_steps",
     "validation_labels",  # their own folder refuses another method
 )
@@ -41,44 +46,72 @@ def own_settings(run: RunFolder) -> dict[str, Any]:
     return own | {key: identity.get(key, False) for key in ("predict.crf", "predict.edges") if identity}
 
 
-def begin_run(job: Job, task: Task, init: Path | None, steps: int) -> dict[str, Any]:
-    """Start the run's record, or check that the run being resumed is this one."""
-    recipe = json.loads(json.dumps(asdict(job.recipe)))
-    identity = {key: value for key, value in flatten(recipe).items() if not key.startswith(_FREE_TO_CHANGE)}
-    identity |= {
-        "seed": job.seed,
-        "init": init and file_digest(model_path(init)),
-        "images or boxes": digest(
-            [
-                (
-                    data.classes.names,
-                    [(s.name, s.path.stat().st_size, [(b.corners, b.label) for b in s.boxes]) for s in data.samples],
-                )
-                for data in filter(None, [*job.training, job.validation])
-            ]
-        ),
-        _CONTENTS: digest(list(map_threads(file_digest, task.files())), task.true_codes()),
-        "rendering": task.description.get("rendering"),
-        "labels": job.label_fingerprint(),
-        "true_masks": digest(
-            sorted(path.name for path in fully_supervised(job.training, job.recipe.true_masks, job.seed))
-        ),
+def _contents(data: TrainingData) -> str:
+    """A digest of the images and the masks that training reads."""
+    samples = [sample for dataset in data.datasets for sample in dataset.samples]
+    files = [sample.path for sample in samples]
+    files += [path for s in samples if s.path in data.supervised for path in (s.class_mask, s.object_mask) if path]
+    if data.given_labels:  # its fingerprint covers these too, but runs of format version 1 recorded them
+        files += sorted(data.given_labels.path.glob("semantic/**/*.png"))
+    supervised = [sample for dataset in data.training for sample in dataset.samples if sample.path in data.supervised]
+    true_masks = [digest([box.truth for box in sample.boxes]) for sample in supervised]
+    return digest(list(map_threads(file_digest, files)), true_masks)
+
+
+def _boxes(dataset: Dataset) -> Any:
+    images = [(s.name, s.path.stat().st_size, [(b.corners, b.label) for b in s.boxes]) for s in dataset.samples]
+    return dataset.classes.names, images
+
+
+def _labels(recipe: Recipe, data: TrainingData) -> dict[str, Any]:
+    if data.given_labels:
+        return {"labels": data.given_labels.fingerprint}
+    if isinstance(recipe.labels, str):
+        return {"labels": recipe.labels}
+    generator = describe_generator(recipe.labels, recipe.label_options)
+    return {"labels": generator.name, "arguments of the generator": generator.arguments()}
+
+
+def _identity(recipe: Recipe, data: TrainingData, init: Path | None, seed: int) -> dict[str, Any]:
+    """All that a run's result depends on."""
+    identity = {
+        key: value for key, value in flatten(recipe_record(recipe)).items() if not key.startswith(_FREE_TO_CHANGE)
     }
-    identity = dict(json.loads(json.dumps(identity)))
+    identity |= {
+        "seed": seed,
+        "init": init and file_digest(model_path(init)),
+        "images or boxes": digest([_boxes(dataset) for dataset in data.datasets]),
+        _CONTENTS: _contents(data),
+        "rendering": data.rendering.record() or None,
+        "true_masks": digest(sorted(path.name for path in fully_supervised(data.training, recipe.true_masks, seed))),
+        **_labels(recipe, data),
+    }
+    return dict(json.loads(json.dumps(identity)))
+
+
+def _require_same(run: RunFolder, identity: dict[str, Any], recorded: dict[str, Any]) -> None:
+    # A setting that the run's release did not have had its default.
+    begun = flatten(recipe_record(Recipe())) | {key: identity[key] for key in (_CONTENTS, "rendering")} | recorded
+    for key in sorted(identity.keys() | recorded.keys()):
+        if identity.get(key) != begun.get(key):
+            raise BoxsegError(
+                f"{run.path}: was begun with other {key} ({begun.get(key)}); "
+                "choose another --out, or delete it to start again"
+            )
+
+
+def begin_run(
+    run: RunFolder, recipe: Recipe, data: TrainingData, *, init: Path | None, seed: int, steps: int
+) -> dict[str, Any]:
+    """Start the run's record, or check that the run being resumed is this one. Returns the record."""
+    identity = _identity(recipe, data, init, seed)
     state: dict[str, Any] = {"id": uuid.uuid4().hex[:12], "rounds": []}
-    if job.run.exists() and (job.run.read()["rounds"] or (job.run.round(1) / "checkpoints").exists()):
-        state = job.run.read()
-        # A setting that the run's release did not have had its default.
-        begun = flatten(json.loads(json.dumps(asdict(Recipe()))))
-        begun |= {_CONTENTS: identity[_CONTENTS], "rendering": identity["rendering"], **state["identity"]}
-        for key in sorted(identity.keys() | state["identity"].keys()):
-            if identity.get(key) != begun.get(key):
-                raise BoxsegError(
-                    f"{job.run.path}: was begun with other {key} ({begun.get(key)}); "
-                    "choose another --out, or delete it to start again"
-                )
-    write_text(job.run.path / "config.yaml", yaml.safe_dump(recipe, sort_keys=False, allow_unicode=True))
-    sources = [f"{data.source} ({data.selection}, {len(data.samples)} images)" for data in job.training]
-    state |= {"identity": identity, "steps": steps, "data": sources}
-    state |= {key: task.description[key] for key in ("task", "rendering") if key in task.description}
-    return job.run.update(**state)
+    if run.exists() and (run.read()["rounds"] or run.checkpoints(1).exists()):
+        state = run.read()
+        _require_same(run, identity, state["identity"])
+    write_text(run.path / "config.yaml", yaml.safe_dump(recipe_record(recipe), sort_keys=False, allow_unicode=True))
+    sources = [f"{each.source} ({each.selection}, {len(each.samples)} images)" for each in data.training]
+    state |= {"identity": identity, "steps": steps, "data": sources, "task": recipe.task}
+    if identity["rendering"]:
+        state["rendering"] = identity["rendering"]
+    return run.update(**state)

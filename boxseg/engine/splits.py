@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from boxseg.datamodules.formats import sbd
-from boxseg.datamodules.formats.registry import absolute, list_splits
-from boxseg.engine.data import load_dataset, log, seeded_choice, summarise
+from boxseg.datamodules.formats.registry import absolute, list_splits, scan
+from boxseg.engine.data import leave_out, load_dataset, log, seeded_choice, summarise
 from boxseg.io.files import PathLike, file_digest, read_lines
 from boxseg.io.images import verify_sample
 from boxseg.io.processes import map_cores
+from boxseg.structures.catalogue import Catalogue
 from boxseg.structures.errors import BoxsegError, ImageError
 from boxseg.structures.reading import Reading
 from boxseg.structures.recipe import DataSettings
@@ -41,6 +42,8 @@ class Selection:
     images: PathLike | None = None
     """Of the first source."""
     unannotated: str | None = None
+    leave_out: PathLike | None = None
+    """A file that lists the images that neither train nor validate."""
     reading: Reading = field(default_factory=Reading)
 
 
@@ -106,26 +109,59 @@ def choose_images(
     `check` sees each source as it is read.
     """
 
-    def usable(dataset: Dataset) -> Dataset:
-        return _readable(_select_classes(_without_unannotated(dataset, selection.unannotated), settings))
-
     sets, named = _read_sets(selection, wants_validation=settings.holdout > 0, check=check)
-    training, validation = list(map(usable, sets)), named and usable(named)
+    training = [_usable(dataset, selection, settings) for dataset in sets]
+    validation = named and _usable(named, selection, settings)
     first = training[0]
     held = seeded_holdout((sample.name for sample in first.samples), settings.holdout, seed)
     if not validation and settings.holdout and held:
         validation = _keep(first, [sample for sample in first.samples if sample.name in held])
         training[0] = _keep(first, [sample for sample in first.samples if sample.name not in held])
         log.info("holding out %d of the %d images for validation", len(held), len(first.samples))
+    if selection.leave_out:
+        training, validation = _less_left_out(selection, training, validation)
     for position, dataset in enumerate(training):
         for other in [*filter(None, [validation]), *training[:position]]:
             dataset = _without_shared(dataset, other)
         if not dataset.samples:
             raise BoxsegError(
-                f"{dataset.source}: no image is left to train on; all are in the validation set or the other data"
+                f"{dataset.source}: no image is left to train on; "
+                "all are left out, or in the validation set or the other data"
             )
         training[position] = dataset
     return training, validation
+
+
+def _less_left_out(
+    selection: Selection, training: list[Dataset], validation: Dataset | None
+) -> tuple[list[Dataset], Dataset | None]:
+    """The file comes from a report on all splits, so it may also name images of those that are not used."""
+    assert selection.leave_out
+    samples = [sample for dataset in filter(None, [*training, validation]) for sample in dataset.samples]
+    for position, source in enumerate(selection.sources):
+        samples += scan(source, None, None if position else selection.images, selection.reading).samples
+    known = {(sample.name, sample.path): sample for sample in samples}.values()
+    names = leave_out(selection.leave_out, known, owner=selection.sources[0])
+    paths = {sample.path for sample in known if sample.name in names}
+
+    def rest(dataset: Dataset) -> Dataset:
+        return _keep(dataset, [sample for sample in dataset.samples if sample.path not in paths])
+
+    kept = validation and rest(validation)
+    return list(map(rest, training)), kept if kept and kept.samples else None
+
+
+def choose_test_images(selection: Selection, settings: DataSettings, split: str | None) -> Dataset | None:
+    """The named split of the first source, or else its split `test` if it has one."""
+    source = selection.sources[0]
+    if split is None and "test" not in list_splits(source, selection.reading):
+        return None
+    dataset = load_dataset(source, split or "test", selection.images, reading=selection.reading)
+    return _usable(dataset, selection, settings)
+
+
+def _usable(dataset: Dataset, selection: Selection, settings: DataSettings) -> Dataset:
+    return _readable(_select_classes(_without_unannotated(dataset, selection.unannotated), settings))
 
 
 def _without_unannotated(dataset: Dataset, meaning: str | None) -> Dataset:
@@ -203,11 +239,13 @@ def fully_supervised(datasets: Sequence[Dataset], choice: float | str | None, se
         return set()
     if isinstance(choice, str):
         names = set(read_lines(Path(choice)))
-        chosen = [s for data in datasets for s in data.samples if names & {s.name, s.path.name, s.path.stem}]
+        catalogue = Catalogue((sample for dataset in datasets for sample in dataset.samples), datasets[0].source)
+        matches = [catalogue.matches(name) for name in names]
+        chosen = [sample for found in matches for sample in found]
         if not chosen:
             raise BoxsegError(f"{choice}: names none of the training images")
-        if len(chosen) < len(names):
-            log.warning("%s: only %d of its %d names are training images", choice, len(chosen), len(names))
+        if not all(matches):
+            log.warning("%s: only %d of its %d names are training images", choice, sum(map(bool, matches)), len(names))
         return {sample.path for sample in chosen}
     if not 0 <= choice <= 1:
         raise BoxsegError(f"--true-masks must be a file of names or a share from 0 to 1, not {choice}")

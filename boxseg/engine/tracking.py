@@ -1,18 +1,24 @@
-"""Weights & Biases: one run across all rounds and resumes. Only rank 0 has a tracker that does anything."""
+"""The loggers of a run: CSV files in each round's folder, and one run of Weights & Biases over all rounds."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning.loggers import Logger
+from pytorch_lightning.loggers import CSVLogger, WandbLogger
+from torch import nn
 
+from boxseg.engine.recipes import recipe_record
+from boxseg.inference.instance import InstancePredictor
+from boxseg.inference.semantic import SemanticPredictor
+from boxseg.io.images import read_sample, resize_image, resize_indices
 from boxseg.io.private_paths import without_paths
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.masks import ClassImage
+from boxseg.structures.masks import compose
 from boxseg.structures.recipe import Recipe
-from boxseg.structures.records import ClassMap, Pixels
+from boxseg.structures.records import Dataset
+from boxseg.structures.scene import Scene
+from boxseg.structures.sizes import shrunk
 
 _PRIVATE: dict[str, Any] = {
     "console": "off",
@@ -23,58 +29,66 @@ _PRIVATE: dict[str, Any] = {
     "x_save_requirements": False,
 }
 """By default, the client sends the command line, the program's path, and the user's and the machine's names."""
+_OVERLAY_SIZE = 512  # pixels
 
 
-class Tracker(Logger):
-    """Lightning counts steps from 0 in each round; `offset` is the number of steps before this one."""
+class RoundCsvLogger(CSVLogger):
+    """Writes `logs/` in a round's folder, where steps count from the round's start, `offset` steps into the run."""
 
-    name, version = "wandb", None
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.run: Any = None
-        self.offset = 0
-
-    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        """The recipe was logged when the run began."""
+    def __init__(self, folder: Path, offset: int) -> None:
+        super().__init__(folder, "logs", flush_logs_every_n_steps=10)
+        self.offset = offset
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        if self.run:
-            figures = {key: value for key, value in metrics.items() if key != "epoch"}
-            self.run.log({**figures, "step": self.offset + (step or 0) + 1})
+        super().log_metrics(dict(metrics), None if step is None else step - self.offset)
 
-    def log_overlays(self, pictures: Iterable[tuple[str, Pixels, ClassImage]], classes: ClassMap, step: int) -> None:
-        import wandb
 
-        names = dict(enumerate(classes.titles))
-        images = [
-            wandb.Image(image, caption=name, masks={"prediction": {"mask_data": mask, "class_labels": names}})
-            for name, image, mask in pictures
-        ]
-        self.log_metrics({"overlays": images}, step)
+class RunWandbLogger(WandbLogger):
+    """Lightning's logger, kept to the run's `folder`, and to the recipe as its configuration."""
 
-    def log_model(self, path: Path) -> None:
-        self.run.log_artifact(path, name=f"model-{self.run.id}", type="model")
+    def __init__(self, recipe: Recipe, folder: Path, id: str) -> None:
+        folder = folder.resolve()  # the client's service may have been started from another folder
+        super().__init__(name=folder.name, save_dir=folder, id=id, project=recipe.wandb.project, settings=_PRIVATE)
+        self.recipe = recipe
+
+    def log_hyperparams(self, params: Any) -> None:
+        """The recipe has all that the module's hyperparameters have, partly under the same names."""
 
     @contextmanager
-    def tracking(self, recipe: Recipe, folder: Path, id: str) -> Iterator[None]:
-        if not recipe.wandb.project:
-            yield
-            return
+    def running(self) -> Iterator[None]:
+        """Start the run and end it. One that the user's program has started is logged to, and left open."""
         import wandb
 
+        is_ours = wandb.run is None
         try:
-            self.run = wandb.init(
-                project=recipe.wandb.project,
-                id=id,
-                name=folder.resolve().name,
-                resume="allow",
-                dir=folder.resolve(),  # the client's service may have been started from another folder
-                settings=wandb.Settings(**_PRIVATE),
-            )
+            run = self.experiment
         except wandb.Error as error:
             raise BoxsegError(f"Weights & Biases: {error} (WANDB_MODE=offline logs without an account)") from error
-        with self.run:
-            self.run.config.update(without_paths(asdict(recipe)), allow_val_change=True)
-            self.run.define_metric("*", step_metric="step")
+        with run if is_ours else nullcontext():
+            super().log_hyperparams(without_paths(recipe_record(self.recipe)))
             yield
+
+    def log_overlays(
+        self, model: Path, dataset: Dataset, *, network: nn.Module | None, device: str | None, step: int
+    ) -> None:
+        """Log the first few images of the data set with the model's masks."""
+        samples = dataset.samples[: self.recipe.wandb.overlays]
+        images = [read_sample(sample) for sample in samples]
+        small = [resize_image(image, shrunk(image.shape, _OVERLAY_SIZE)) for image in images]
+        if self.recipe.task == "semantic":
+            predictor = SemanticPredictor(model, device, network=network)
+            names, class_maps = predictor.classes, list(predictor.class_maps(small))
+        else:
+            by_box, names = InstancePredictor(model, device, network=network), dataset.classes.titles
+            class_maps = [
+                compose(sample, list(by_box.masks([Scene.of(sample, image)])), dataset.classes)
+                for sample, image in zip(samples, images, strict=True)
+            ]
+        masks = [
+            {"prediction": {"mask_data": resize_indices(each, image.shape[:2]), "class_labels": dict(enumerate(names))}}
+            for each, image in zip(class_maps, small, strict=True)
+        ]
+        self.log_image("overlays", small, step, caption=[sample.name for sample in samples], masks=masks)
+
+    def log_model_file(self, path: Path) -> None:
+        self.experiment.log_artifact(path, name=f"model-{self.experiment.id}", type="model")

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from boxseg.ops.resample import resample
+from boxseg.structures.windows import Window
 
 _MARGIN = 1 / 6  # of the box, on each side
 _LEAST_MARGIN = 2.0  # pixels, so that a tiny box has some context too
@@ -48,3 +49,8 @@ def crop_one(image: Tensor, box: Tensor, size: int) -> Tensor:
 def paste(scores: Tensor, boxes: Tensor, windows: Tensor, shape: tuple[int, int]) -> Tensor:
     """Scores (K, s, s) on the crops of boxes (K, 4) to (K, h, w) on the image's `windows` (K, 4) of that `shape`."""
     return resample(scores[..., None], _in_crop(windows, boxes, scores.shape[1])[:, None], shape)[:, 0, :, :, 0]
+
+
+def paste_one(scores: Tensor, box: Tensor, window: Window) -> Tensor:
+    """`paste` for the scores (s, s) of one box."""
+    return paste(scores[None], box[None], box.new_tensor([window]), window.shape)[0]

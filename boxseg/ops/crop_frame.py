@@ -20,6 +20,7 @@ NEGATIVE, POSITIVE, TOP_LEFT, BOTTOM_RIGHT = range(4)
 
 MARGIN = 0.125
 """The share of its box that a crop shows beyond each side, at least."""
+_SMALLEST_CROP = 128  # pixels
 _LEAST_MARGIN = 2.0  # pixels, so that a tiny box has some context too
 _ASPECT = 0.25  # 0 stretches every box to a square, and 1 keeps its shape
 _ALIASING = 1.3  # image pixels to a crop pixel, above which the image is averaged before it is sampled
@@ -31,6 +32,11 @@ class CropSizes:
 
     smallest: int
     largest: int
+
+    @classmethod
+    def of(cls, architecture: str, largest: int) -> Self:
+        """`box-sam-fast` has one size, because the statistics of its BatchNorm depend on it."""
+        return cls(min(_SMALLEST_CROP, largest) if architecture == "box-sam" else largest, largest)
 
     def for_box(self, box: Sequence[float] | Boxes) -> int:
         """A small box has little detail, so it takes a small crop, which costs less."""

@@ -1,6 +1,6 @@
 """A training run on disk.
 
-run.json             the settings, the classes and each finished round's figures
+run.json             the settings, the classes and each finished round's metrics
 config.yaml          the recipe in full, which `--config` accepts
 model.safetensors    the chosen round's model
 round-N/             labels/, checkpoints/, logs/ and that round's model.safetensors
@@ -18,6 +18,8 @@ VALIDATION_LABELS = "validation-labels"
 
 
 class RunFolder:
+    """The folder of a training run, which need not exist yet."""
+
     def __init__(self, path: Path) -> None:
         self.path, self._file = path, path / "run.json"
 
@@ -26,6 +28,13 @@ class RunFolder:
 
     def round(self, number: int) -> Path:
         return self.path / f"round-{number}"
+
+    def checkpoints(self, number: int) -> Path:
+        return self.round(number) / "checkpoints"
+
+    def labels(self, number: int, position: int) -> Path:
+        """Where a round keeps the labels of the training set at that position, counted from 0."""
+        return self.round(number) / (f"labels-{position + 1}" if position else "labels")
 
     def read(self) -> dict[str, Any]:
         return require_version(self._file, read_json(self._file), FORMAT_VERSION, "the record of a boxseg run")
@@ -36,7 +45,7 @@ class RunFolder:
         return state
 
     def curves(self) -> dict[str, dict[int, float]]:
-        """Each logged figure by step, counted over all rounds. After a resume, the later value stands."""
+        """Each logged metric by step, counted over all rounds. After a resume, the later value stands."""
         curves: dict[str, dict[int, float]] = defaultdict(dict)
         state = self.read()
         for number in range(1, len(state["rounds"]) + 2):

@@ -6,16 +6,17 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from torch.utils.data import DataLoader
 
-from boxseg.datamodules.sampling import StepBatches
-from boxseg.datamodules.semantic import Target, TrainingCrops
+from boxseg.datamodules.labelled import LabelledImages
+from boxseg.datamodules.loaders import RoundLoaders
+from boxseg.datamodules.semantic import SemanticCrops
 from boxseg.engine.data import load_dataset
 from boxseg.engine.recipes import load_recipe
 from boxseg.experiments.benchmarks.harness import OUT, VOC, fresh, timed
 from boxseg.io.threads import core_count
 from boxseg.models.networks.segmenter import Segmenter
 from boxseg.store.label_folder import LabelFolder
+from boxseg.structures.examples import ExampleSettings
 
 _IMAGES, _STEPS = 10_582, 300
 _SETTINGS = {
@@ -38,16 +39,15 @@ def _repeated() -> Path:
 
 def _plain_loop(labels: LabelFolder) -> float:
     """Seconds for a step of the same network and loader in fp32, channels first."""
-    recipe, table = load_recipe("quick", _SETTINGS), labels.classes.indices_in(labels.classes)
-    examples = [(s, Target(lambda s=s: labels.semantic(s), table, s.path)) for s in labels.samples.values()]  # type: ignore[misc]
-    batches = StepBatches(len(examples), recipe.data.batch_size, _STEPS + 20, 0, 0, 1, lambda: 0)
-    crops = TrainingCrops(examples, recipe.model, recipe.data)
+    recipe = load_recipe("quick", _SETTINGS | {"data.workers": core_count() - 1})
+    settings = ExampleSettings(classes=labels.classes, model=recipe.model, data=recipe.data, compact=True)
+    crops = SemanticCrops([LabelledImages(load_dataset(labels.manifest["source"]), labels)], settings)
     network = Segmenter(recipe.model, len(labels.classes)).to("cuda", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     network.normalise.register_forward_hook(lambda _, __, output: output.contiguous())
     optimiser, times = torch.optim.AdamW(network.parameters()), []
-    for images, targets in DataLoader(crops, batch_sampler=batches, num_workers=core_count() - 1):  # type: ignore[arg-type]
+    for images, targets in RoundLoaders(crops, None, batches=_STEPS + 20, seed=0).train_dataloader():
         optimiser.zero_grad()
-        F.cross_entropy(network(images.cuda()), targets.cuda().long(), ignore_index=-1).backward()
+        F.cross_entropy(network(images.cuda().permute(0, 2, 3, 1)), targets.cuda().long(), ignore_index=255).backward()
         optimiser.step()
         times.append(time.perf_counter())
     return (times[-1] - times[-1 - _STEPS]) / _STEPS

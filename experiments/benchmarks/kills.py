@@ -19,7 +19,7 @@ from boxseg.store.label_folder import LabelFolder
 KILLS = 20
 # Processes start with the libraries loaded, so that the kills fall into the work and not into the imports.
 _PRELOAD = [
-    "boxseg.api.train",
+    "boxseg.engine.rounds",
     "boxseg.api.predict",
     "boxseg.api.panoptic",
     "boxseg.models.networks.smp_deeplab",

@@ -16,7 +16,10 @@ import numpy as np
 from PIL import Image
 
 from boxseg.cli.main import main as command
-from boxseg.datamodules.semantic import Target, TrainingCrops
+from boxseg.datamodules.labelled import LabelledImages
+from boxseg.datamodules.sampling import Draw
+from boxseg.datamodules.semantic import SemanticCrops
+from boxseg.engine.data import load_dataset
 from boxseg.engine.recipes import load_recipe
 from boxseg.experiments.benchmarks import peers
 from boxseg.experiments.benchmarks.harness import OUT, fresh, show, timed, tiny_model
@@ -25,6 +28,7 @@ from boxseg.io.processes import map_cores
 from boxseg.io.threads import map_threads
 from boxseg.store.label_folder import LabelFolder
 from boxseg.store.layout import semantic_path
+from boxseg.structures.examples import ExampleSettings
 from boxseg.structures.records import Sample
 
 INPUTS = {
@@ -177,13 +181,15 @@ def loader() -> None:
 
     def measure(name: str) -> None:
         folder, recipe = _labels(workload(*INPUTS[name])), load_recipe("quick", {})
-        table, samples = folder.classes.indices_in(folder.classes), list(folder.samples.values())[:200]
-        examples = [(sample, Target(partial(folder.semantic, sample), table, sample.path)) for sample in samples]
-        crops, peer = TrainingCrops(examples, recipe.model, recipe.data), peers.torchvision_crops(recipe, folder.path)
+        dataset = load_dataset(workload(*INPUTS[name]))
+        samples = [folder.samples[sample.name] for sample in dataset.samples[:200]]
+        settings = ExampleSettings(classes=folder.classes, model=recipe.model, data=recipe.data, compact=True)
+        crops = SemanticCrops([LabelledImages(dataset, folder)], settings)
+        peer = peers.torchvision_crops(recipe, folder.path)
         steps: list[Callable[[int, Sample], object]] = [
             lambda _, s: [np.asarray(Image.open(path)) for path in (s.path, semantic_path(folder.path, s.name))],
-            lambda k, _: crops[k, k],
-            lambda k, _: crops[k, k + len(samples)],
+            lambda k, _: crops[Draw.of(k, seed=k)],
+            lambda k, _: crops[Draw.of(k, seed=k + len(samples))],
             lambda _, sample: peer(sample),
         ]
         totals = (seconds(deque, map(step, range(len(samples)), samples), 0) for step in steps)

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from boxseg.io.files import file_digest
 from boxseg.models.model_file import load_model
 from boxseg.models.networks.mobilenet import WIDTHS, ConvNorm, MobileNetTrunk
-from boxseg.models.preprocessing import Normalise, resize
+from boxseg.models.preprocessing import resize
+from boxseg.ops.normalise import Normalise
 from boxseg.structures.errors import BoxsegError
 
 _DECODER_WIDTHS = (16, 32, 48, 64, 64)

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from boxseg.models.memo import recall
-from boxseg.models.networks.body import Body
 from boxseg.models.networks.boundary_net import SHIPPED_WEIGHTS, fitted, load_boundary_net
 from boxseg.models.networks.dinov2 import LAYERS, dino_encoder, patch_features
+from boxseg.models.networks.network import Network
 from boxseg.models.preprocessing import resize
 from boxseg.ops.domain_transform import smooth_within_contours
 from boxseg.structures.recipe import NetworkSettings
@@ -46,7 +46,7 @@ def _likeness_to_bands(cosines: Tensor, box: Tensor) -> Tensor:
     return torch.unflatten(torch.cat(soft_maxima, 1).flatten(1, 2), 2, (height, width))
 
 
-class BoxNet(Body):
+class BoxNet(Network):
     """The pretrained encoders see the colours alone, so they stay whole; the box channel enters the new layers.
 
     Those mostly see how alike patches are, which carries over to classes that training never showed. They are too
@@ -55,9 +55,9 @@ class BoxNet(Body):
 
     takes_box = True
 
-    def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None) -> None:
+    def __init__(self, settings: NetworkSettings, classes: int, encoder_config: Any = None) -> None:
         super().__init__(settings, classes)
-        dino, self.blueprint = dino_encoder(settings, blueprint)
+        dino, self.encoder_config = dino_encoder(settings, encoder_config)
         self.encoder = nn.ModuleDict(
             {"dino": dino, "boundary": load_boundary_net(SHIPPED_WEIGHTS, torch.device("cpu"))}
         )

@@ -7,22 +7,22 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from boxseg.models.networks.body import Body
+from boxseg.models.networks.network import Network
 from boxseg.models.networks.vgg import Vgg
 from boxseg.structures.recipe import NetworkSettings
 
 _OUTPUT = 56  # cells across
 
 
-class DeepMask(Body):
+class DeepMask(Network):
     """A classifier for each output pixel sees the whole crop. The crop's centring stands in for the box channel."""
 
     multiple, takes_box = 16, True
 
-    def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None) -> None:
+    def __init__(self, settings: NetworkSettings, classes: int, encoder_config: Any = None) -> None:
         super().__init__(settings, classes)
-        vgg, width = Vgg(settings, blueprint), settings.width
-        self.blueprint, self.encoder = vgg.blueprint, nn.Sequential(*vgg.convolutions[:-1])
+        vgg, width = Vgg(settings, encoder_config), settings.width
+        self.encoder_config, self.encoder = vgg.encoder_config, nn.Sequential(*vgg.convolutions[:-1])
         cells = max(2, round(settings.image_size / self.multiple)) ** 2
         self.mix = nn.Sequential(nn.Conv2d(512, width, 1), nn.ReLU(True), nn.Dropout(settings.dropout), nn.Flatten())
         self.head = nn.Sequential(  # of low rank: there is no activation between the two

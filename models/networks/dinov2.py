@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from transformers import Dinov2Config, Dinov2Model
 
 from boxseg.models.memo import recall
-from boxseg.models.networks.body import Body
+from boxseg.models.networks.network import Network
 from boxseg.models.pretrained import model_folder, transformers_model
 from boxseg.structures.recipe import NetworkSettings
 
 LAYERS = (-4, -1)  # the last layer knows classes best, and an earlier one knows outlines better
-_BLUEPRINT = (
+_CONFIG_KEYS = (
     "hidden_size",
     "num_hidden_layers",
     "num_attention_heads",
@@ -34,18 +34,18 @@ def _positions(embeddings: Any, _: Tensor, height: int, width: int) -> Tensor:
     return torch.cat([table[:, :1], resized.flatten(2).transpose(1, 2)], 1)
 
 
-def dino_encoder(settings: NetworkSettings, blueprint: Any) -> tuple[Any, dict[str, Any]]:
-    """The encoder of a `Body`, and its blueprint."""
+def dino_encoder(settings: NetworkSettings, encoder_config: Any) -> tuple[Any, dict[str, Any]]:
+    """The encoder of a `Network`, and its `encoder_config`."""
     encoder: Any
-    if blueprint is not None:
-        encoder = Dinov2Model(Dinov2Config(**{key: blueprint[key] for key in _BLUEPRINT}))
+    if encoder_config is not None:
+        encoder = Dinov2Model(Dinov2Config(**{key: encoder_config[key] for key in _CONFIG_KEYS}))
     elif settings.pretrained:
         encoder = transformers_model(Dinov2Model, settings.encoder)
     else:
         encoder = Dinov2Model(Dinov2Config.from_json_file(model_folder(settings.encoder) / "config.json"))
     encoder.embeddings.interpolate_pos_encoding = partial(_positions, encoder.embeddings)
     encoder.embeddings.mask_token.requires_grad_(False)  # unused, and DDP waits for every gradient
-    return encoder, {key: getattr(encoder.config, key) for key in _BLUEPRINT}
+    return encoder, {key: getattr(encoder.config, key) for key in _CONFIG_KEYS}
 
 
 def patch_features(encoder: Any, images: Tensor) -> Tensor:
@@ -55,14 +55,14 @@ def patch_features(encoder: Any, images: Tensor) -> Tensor:
     return torch.unflatten(patches, 1, (images.shape[2] // size, images.shape[3] // size))
 
 
-class DinoDeepLab(Body):
+class DinoDeepLab(Network):
     """A linear classifier of patches, plus an atrous branch for context. Each patch gets 2×2 scores."""
 
     classifiers = ("linear", "detail")
 
-    def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None) -> None:
+    def __init__(self, settings: NetworkSettings, classes: int, encoder_config: Any = None) -> None:
         super().__init__(settings, classes)
-        encoder, self.blueprint = dino_encoder(settings, blueprint)
+        encoder, self.encoder_config = dino_encoder(settings, encoder_config)
         self.encoder, self.multiple = encoder, encoder.config.patch_size
         features, width = len(LAYERS) * encoder.config.hidden_size, settings.width
         self.dropout = nn.Dropout2d(settings.dropout)

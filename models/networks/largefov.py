@@ -5,18 +5,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from boxseg.models.networks.body import Body
+from boxseg.models.networks.network import Network
 from boxseg.models.networks.vgg import Vgg
 from boxseg.structures.recipe import NetworkSettings
 
 
-class LargeFov(Body):
+class LargeFov(Network):
     multiple = 8
 
-    def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None) -> None:
+    def __init__(self, settings: NetworkSettings, classes: int, encoder_config: Any = None) -> None:
         super().__init__(settings, classes)
-        vgg = Vgg(settings, blueprint)
-        self.blueprint = vgg.blueprint
+        vgg = Vgg(settings, encoder_config)
+        self.encoder_config = vgg.encoder_config
         self.encoder = nn.Sequential(*vgg.dilated(), nn.AvgPool2d(3, 1, 1), *vgg.fully_connected(settings.rates[0]))
         self.head = nn.Conv2d(settings.width, classes, 1)
 
@@ -25,15 +25,15 @@ class LargeFov(Body):
         return scores
 
 
-class DeepLabV2Vgg(Body):
+class DeepLabV2Vgg(Network):
     """One copy of fc6 to fc8 for each rate; their scores are summed."""
 
     multiple = 8
 
-    def __init__(self, settings: NetworkSettings, classes: int, blueprint: Any = None) -> None:
+    def __init__(self, settings: NetworkSettings, classes: int, encoder_config: Any = None) -> None:
         super().__init__(settings, classes)
-        vgg = Vgg(settings, blueprint)
-        self.blueprint = vgg.blueprint
+        vgg = Vgg(settings, encoder_config)
+        self.encoder_config = vgg.encoder_config
         branches = nn.ModuleList(nn.Sequential(*vgg.fully_connected(rate)) for rate in settings.rates)
         self.encoder = nn.ModuleDict({"trunk": nn.Sequential(*vgg.dilated()), "branches": branches})
         self.head = nn.ModuleList(nn.Conv2d(settings.width, classes, 1) for _ in settings.rates)

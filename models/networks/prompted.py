@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from boxseg.models.preprocessing import Normalise
 from boxseg.models.prompted_file import ARCHITECTURES, PromptedModel, dequantised
+from boxseg.ops.normalise import Normalise
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.plugins import load_class
+from boxseg.structures.registry import import_object
 
 BOX_CUES = 6
 """Channels of `box_cues`."""
@@ -69,7 +69,7 @@ class PromptedNetwork(nn.Module, ABC):
 
 def new_network(architecture: str) -> PromptedNetwork:
     """With random weights."""
-    network: PromptedNetwork = load_class("boxseg.models.networks", ARCHITECTURES[architecture])()
+    network: PromptedNetwork = import_object(f"boxseg.models.networks.{ARCHITECTURES[architecture]}")()
     return network
 
 

@@ -20,10 +20,10 @@ def _initialise(layers: Iterable[nn.Module]) -> None:
 
 
 class Vgg:
-    def __init__(self, settings: NetworkSettings, blueprint: Any) -> None:
-        source = TimmEncoder.of(settings, blueprint)
-        self.settings, self.blueprint, self.loaded = settings, source.architecture, source.pretrained
-        if not self.blueprint.startswith("vgg"):
+    def __init__(self, settings: NetworkSettings, encoder_config: Any) -> None:
+        source = TimmEncoder.of(settings, encoder_config)
+        self.settings, self.encoder_config, self.loaded = settings, source.architecture, source.pretrained
+        if not self.encoder_config.startswith("vgg"):
             raise BoxsegError(f"{settings.architecture} needs a VGG encoder, not {settings.encoder}")
         # VGG's own fc6 has 100 million weights, so it is made only to be copied from.
         with torch.device("cpu" if self.loaded else "meta"):

@@ -1,22 +1,24 @@
 """Fine-tuning `box-sam` and `box-sam-fast`, and which method a job takes where none is named."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from pycocotools import mask as coco_mask
+from torch.utils.data import BatchSampler
 
 import boxseg
 import fabricate
-from boxseg.datamodules.instances import Instance
+from boxseg.datamodules.labelled import LabelledImages
 from boxseg.datamodules.prompted import PromptedCrops
-from boxseg.datamodules.sampling import StepBatches
+from boxseg.datamodules.sampling import DrawSampler
 from boxseg.engine.data import load_dataset
-from boxseg.engine.object_masks import true_mask
 from boxseg.models.networks.prompted import new_network
 from boxseg.ops.crop_frame import CropSizes
-from boxseg.structures.recipe import DataSettings
+from boxseg.structures.examples import ExampleSettings
+from boxseg.structures.recipe import DataSettings, NetworkSettings
 from fabricate import TINY, files, iou, scene
 
 QUICK = {"model.image_size": 64, "data.batch_size": 4, "data.made_up": 0, "data.flip": False, "optimiser.warmup": 0.1}
@@ -75,12 +77,15 @@ def test_what_cannot_be_fine_tuned_is_named(tmp_path, options, cause):
 
 
 def test_a_batch_has_one_size_on_every_rank_and_its_masks_lie_in_their_boxes(voc):
-    sample = load_dataset(voc).samples[0]
-    instances = [Instance(sample, box, {"train": lambda box=box: true_mask(sample, box)}) for box in sample.objects]
-    settings = DataSettings(batch_size=4, made_up=0.5, box_jitter=0)
-    crops = PromptedCrops(instances, CropSizes(64, 256), settings)
-    crops._own_sizes[0] = 64
-    ranks = [StepBatches(2, 4, 12, seed=3, rank=rank, ranks=2, done=lambda: 0) for rank in range(2)]
+    dataset = load_dataset(voc)
+    images = LabelledImages(replace(dataset, samples=dataset.samples[:1]), None, frozenset([dataset.samples[0].path]))
+    data = DataSettings(batch_size=4, made_up=0.5, box_jitter=0)
+    crops = PromptedCrops(
+        [images], ExampleSettings(classes=dataset.classes, model=NetworkSettings("box-sam", image_size=256), data=data)
+    )
+    crops.sizes, crops._own_sizes[0] = CropSizes(64, 256), 64
+    samplers = [DrawSampler(2, batch_size=4, batches=12, seed=3, rank=rank, ranks=2) for rank in range(2)]
+    ranks = [BatchSampler(sampler, 2, drop_last=False) for sampler in samplers]
     sizes = []
     for first, second in zip(*ranks, strict=True):
         examples = [crops[key] for key in first + second]

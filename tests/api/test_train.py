@@ -77,7 +77,7 @@ def test_true_masks_for_all_images_equal_ground_truth(voc, tmp_path):
 def test_a_stopped_run_goes_on_from_its_checkpoint_in_the_right_round(voc, tmp_path, monkeypatch):
     settings, steps, original = {"model.dropout": 0, "trainer.max_steps": 6}, [], SemanticModule.training_step
 
-    def step(self, batch):
+    def step(self, batch, batch_idx):
         steps.append(self.global_step)
         if len(steps) == 11:
             raise MemoryError
@@ -97,7 +97,7 @@ def test_a_stopped_run_goes_on_from_its_checkpoint_in_the_right_round(voc, tmp_p
 
 
 def test_a_validation_that_was_interrupted_is_done_again(voc, tmp_path, monkeypatch):
-    def interrupt(self, batch):
+    def interrupt(self, batch, batch_idx):
         if self.global_step == 4:
             raise KeyboardInterrupt
         original(self, batch)
@@ -112,7 +112,7 @@ def test_a_validation_that_was_interrupted_is_done_again(voc, tmp_path, monkeypa
 
 def test_a_run_stopped_after_its_last_step_only_finishes(voc, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr("boxseg.api.train.save_model", Mock(side_effect=MemoryError))
+        patch.setattr("boxseg.engine.rounds.save_model", Mock(side_effect=MemoryError))
         train(voc, tmp_path / "a")
     assert train(voc, tmp_path / "a").rounds == train(voc, tmp_path / "b").rounds
 
@@ -127,7 +127,7 @@ def test_labels_of_other_pictures_with_the_same_names_are_refused(voc, tmp_path)
 def test_nan_stops_the_run_and_spares_the_checkpoint(voc, tmp_path, monkeypatch):
     original = SemanticModule.training_step
     monkeypatch.setattr(
-        SemanticModule, "training_step", lambda m, b: original(m, b) * (torch.nan if m.global_step == 2 else 1)
+        SemanticModule, "training_step", lambda m, b, _: original(m, b) * (torch.nan if m.global_step == 2 else 1)
     )
     with pytest.raises(BoxsegError, match="NaN"):
         train(voc, tmp_path)
@@ -208,7 +208,7 @@ def test_wandb_gets_one_run_across_rounds_and_resumes(voc, tmp_path, monkeypatch
         for r in records
     ]
     assert len({r.run.run_id for r in records if r.HasField("run")}) == 1
-    assert [row["step"] for row in rows if "iou/disc" in row] == [2, 4, 6, 8]
+    assert [row["trainer/global_step"] for row in rows if "iou/disc" in row] == [1, 3, 5, 7]
     assert any("optimiser" in str(r.config) for r in records)
     assert any(r.artifact.type == "model" for r in records)
     assert any(tmp_path.glob("run/wandb/*/files/media/images/mask/*"))

@@ -39,7 +39,8 @@ def test_every_recipe_takes_a_step_in_each_round(name, small_encoder, tmp_path):
         ({"optimizer.lr": "1"}, r"did you mean optimiser\.lr"),
         ({"data.batch_size": "many"}, "batch_size"),
         ({"data.batch_size": "0"}, "above 0"),
-        ({"trainer.logger": "false"}, "sets trainer.logger itself"),
+        ({"trainer.max_time": "00:00:01:00"}, "sets trainer.max_time itself"),
+        ({"model.class_path": "a.B"}, r"did you mean network\.class_path"),
     ],
 )
 def test_a_bad_setting_is_named(settings, cause):

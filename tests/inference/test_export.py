@@ -73,7 +73,9 @@ def test_every_architecture_exports(architecture, small_encoder, tmp_path, reque
     settings = NetworkSettings(architecture, **small_encoder(architecture), width=16, rates=(1, 2, 3), image_size=112)
     settings = replace(settings, scales=(1.0, 0.5) if architecture == "deeplabv2" else (1.0,))
     network, predict = Segmenter.for_task(task, settings, 3), PredictSettings(flip=architecture == "deeplabv3+")
-    card = ModelCard(task, ClassMap.numbered(fabricate.NAMES), settings, network.body.blueprint, predict, CrfSettings())
+    card = ModelCard(
+        task, ClassMap.numbered(fabricate.NAMES), settings, network.body.encoder_config, predict, CrfSettings()
+    )
     save_model(tmp_path / "model.safetensors", card.describe(), network.state_dict())
     assert_exports_agree(tmp_path / "model.safetensors", tmp_path / "export")
 

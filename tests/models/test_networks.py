@@ -29,7 +29,7 @@ def test_a_network_takes_any_size_trains_on_one_image_and_rebuilds_itself(archit
     scores.square().sum().backward()
     assert [name for name, p in network.named_parameters() if p.requires_grad and p.grad is None] == []
     assert not any(isinstance(m, torch.nn.BatchNorm2d) and m.training for m in network.modules())
-    rebuilt = Segmenter.for_task(task, replace(settings, encoder="gone"), 3, network.body.blueprint)
+    rebuilt = Segmenter.for_task(task, replace(settings, encoder="gone"), 3, network.body.encoder_config)
     rebuilt.load_state_dict(network.state_dict())
     torch.testing.assert_close(rebuilt.eval()(image), network.eval()(image))
 
