@@ -10,7 +10,8 @@ from pathlib import Path
 
 from boxseg.datamodules.formats.registry import scan
 from boxseg.io.files import PathLike, read_lines, read_text
-from boxseg.store.layout import begun_manifest
+from boxseg.store.label_folder import LabelFolder
+from boxseg.store.layout import INSTANCES, PANOPTIC, begun_manifest
 from boxseg.structures.catalogue import Catalogue
 from boxseg.structures.class_lists import COCO, COCO_80, VOC
 from boxseg.structures.digests import digest
@@ -51,6 +52,7 @@ def load_dataset(
     reading: Reading | None = None,
 ) -> Dataset:
     """Raises one error that lists every unreadable annotation. Without `boxes`, only the images count."""
+    _refresh_view(Path(data))
     dataset = scan(data, split, images, reading)
     if not boxes:
         samples = tuple(replace(sample, boxes=(), annotated=True) for sample in dataset.samples)
@@ -67,6 +69,12 @@ def load_dataset(
     )
     require_usable(dataset)
     return dataset
+
+
+def _refresh_view(file: Path) -> None:
+    """A label folder's COCO file may lack the latest edits until the folder is opened."""
+    if file.name in (INSTANCES, PANOPTIC) and begun_manifest(file.parent).get("complete"):
+        LabelFolder(file.parent)
 
 
 def going_on_in(out: PathLike, reading: Reading) -> Reading:

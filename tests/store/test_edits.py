@@ -172,6 +172,8 @@ def test_views_lag_while_editing_but_no_reader_sees_that(folder, tmp_path):
         assert len(pickle.loads(pickle.dumps(folder)).objects()) == 7
         assert 1 not in annotations(boxseg.convert(folder.path, tmp_path / "coco", to="coco"))
         folder.delete(2)
+        assert boxseg.label(folder.path / "instances.json", tmp_path / "again", method="box").written == 4
+        assert len(annotations(tmp_path / "again/instances.json")) == 6
     assert not class_map(folder, "im0").any()
 
 
@@ -300,3 +302,17 @@ def test_a_damaged_database_is_named(folder):
     (folder.path / "masks.sqlite").write_bytes(b"no database" * 100)
     with pytest.raises(BoxsegError, match=r"masks\.sqlite: is damaged"):
         LabelFolder(folder)
+
+
+def test_finished_masks_become_a_label_folder(voc, tmp_path):
+    data = fabricate.coco(tmp_path / "data")
+    folder, truth = LabelFolder(boxseg.label(data, tmp_path / "a", method="ground-truth")), COCO(data)
+    assert [each.id for each in folder.objects()] == list(truth.anns)
+    assert all((folder.mask(id) == truth.annToMask(row)).all() for id, row in truth.anns.items())
+    truth.anns[0]["segmentation"] = [[20, 25, 28, 25, 28, 35, 20, 35]]
+    write(data, json.dumps(truth.dataset))
+    assert label_again(folder).written == 1
+    assert (LabelFolder(folder).mask(0) == rectangle(20, 25, 28, 35)).all()
+    assert boxseg.evaluate(boxseg.label(voc, tmp_path / "b", method="ground-truth"), voc).miou == 1
+    with pytest.raises(BoxsegError, match="has a box but no mask"):
+        boxseg.label(fabricate.table(tmp_path / "table"), tmp_path / "c", method="ground-truth")
