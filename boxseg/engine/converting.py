@@ -46,7 +46,7 @@ def convert_folder(
     if changed := labels.changed_images():
         raise BoxsegError(f"{changed[0]}: has changed since {labels.path} was made; run that command again")
     origin = digest(
-        labels.fingerprint,
+        labels.edits_fingerprint or labels.fingerprint,
         labels.manifest["weights"],
         polygons,
         *sorted(skipped),

@@ -108,7 +108,7 @@ def fill_folder(
         for sample in chunk:
             try:
                 fingerprint = writer.fingerprint(sample, inputs(sample.name))
-                if not writer.has(sample, fingerprint):
+                if not writer.reuse(sample, fingerprint):
                     scenes.append(read_scene(sample, dataset.classes, detect))
                     fingerprints.append(fingerprint)
             except ImageError as error:

@@ -78,7 +78,7 @@ def require_same_boxes(folder: LabelFolder, dataset: Dataset) -> None:
             raise _stale(folder, f"{sample.path.name} has lost its label file (put it back if it is only away)")
         # Version 1 kept no boxes apart from the corrected ones, but the fingerprint tells what the job had.
         image = folder.state(own).image
-        if image.fingerprint == UNKNOWN and image.edits:
+        if image.fingerprint == UNKNOWN and image.imported:
             continue
         fingerprint = inputs_fingerprint([image.image_digest], sample, dataset.classes)
         if dataset.classes.names != folder.classes.names or fingerprint != image.fingerprint:

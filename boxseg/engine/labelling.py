@@ -11,11 +11,12 @@ from boxseg.engine.data import require_usable, seeded_choice
 from boxseg.engine.detections import Boxed, BoxSource, DataSource, load_boxed
 from boxseg.engine.folder_job import Summary, fill_folder
 from boxseg.engine.team import Team, join_team, on_devices
+from boxseg.engine.true_labels import GROUND_TRUTH, fill_with_true_masks
 from boxseg.io.images import read_header
 from boxseg.labelgen.checked import CheckedGenerator
 from boxseg.labelgen.registry import Method, describe_generator, implied_method, is_method
-from boxseg.store.label_writer import Provenance
-from boxseg.store.layout import begun_manifest, semantic_path
+from boxseg.store.label_writer import Provenance, done_images
+from boxseg.store.layout import begun_manifest
 from boxseg.store.results import Result
 from boxseg.structures.errors import BoxsegError, ImageError
 from boxseg.structures.records import Dataset
@@ -42,25 +43,30 @@ def label_source(
     team = join_team(device)
     if method is None:
         method = team.on_rank_zero(lambda: own_method(out)) or implied_method(options)
-    generator = describe_generator(method, options)
-    generator.arguments()  # which refuses, before any work, an argument that cannot be recorded
+    generator = None if method == GROUND_TRUTH else describe_generator(method, options)
+    if generator:
+        generator.arguments()  # which refuses, before any work, an argument that cannot be recorded
+    elif options or boxes.detector:
+        raise BoxsegError(f"{GROUND_TRUTH} takes the data set's own masks, so it has no use for a model or its options")
     boxed = load_boxed(team.on_rank_zero(lambda: data.going_on_in(out)), boxes, device=device)
     if sample:
         boxed = _sampled(boxed, sample, out, seed, team)
+    if not generator:
+        return fill_with_true_masks(boxed.dataset, out, team)
     return fill_with_masks(boxed, out, generator.set_up(device, seed), team)
 
 
 def own_method(folder: Path) -> str | None:
     """The method that a label folder was begun with, if it is one of boxseg's own; None if there is no such folder."""
     method = str(begun_manifest(folder).get("method"))
-    return method if is_method(method) else None
+    return method if is_method(method) or method == GROUND_TRUTH else None
 
 
 def _sampled(boxed: Boxed, count: int, out: Path, seed: int, team: Team) -> Boxed:
     """Only `count` images that have boxes, and those that an earlier job has done in `out`."""
     samples = boxed.dataset.samples
     chosen = seeded_choice([sample for sample in samples if sample.objects or boxed.detect], count, seed)
-    chosen |= team.on_rank_zero(lambda: {sample.name for sample in samples if semantic_path(out, sample.name).exists()})
+    chosen |= team.on_rank_zero(lambda: done_images(out, samples))
     kept = tuple(sample for sample in samples if sample.name in chosen)
     return replace(boxed, dataset=replace(boxed.dataset, samples=kept))
 

@@ -28,13 +28,16 @@ def fill_with_true_masks(dataset: Dataset, out: Path, team: Team) -> Summary:
             )
     # As a detector's own mask does, a true one now decides the result, so a change to it must redo its image.
     samples = tuple(
-        replace(sample, boxes=tuple(box if isinstance(box.truth, int) else replace(box, mask=box.truth) for box in sample.boxes))
+        replace(
+            sample,
+            boxes=tuple(box if isinstance(box.truth, int) else replace(box, mask=box.truth) for box in sample.boxes),
+        )
         for sample in dataset.samples
     )
     mask_files = {sample.name: [sample.object_mask] if sample.object_mask else [] for sample in samples}
 
     def produce(scenes: Sequence[Scene]) -> Iterator[Result]:
-        return (Result(masks=list(_true_masks(scene.sample))) for scene in scenes if scene.sample)
+        return (Result(masks=list(_true_masks(scene.sample))) for scene in scenes)
 
     return fill_folder(
         replace(dataset, samples=samples),

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,18 @@ import numpy as np
 from boxseg.io.coco_json import Row
 from boxseg.io.files import read_json
 from boxseg.io.run_lengths import decode_runs
-from boxseg.store.coco_views import annotation_row
+from boxseg.store.coco_views import annotation_row, panoptic_row
 from boxseg.store.database import Database
 from boxseg.store.edits import Editor
+from boxseg.store.pairing import NEAR, SAME_PLACE, Pairing, box_of, id_of, mask_of
 from boxseg.store.records import ImageRecord, ObjectRecord
 from boxseg.store.replay import ImageState
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import BoxMask
-from boxseg.structures.records import ClassMap, Corners, fit_box
+from boxseg.structures.records import ClassMap, Corners, StoredMask, fit_box
 from boxseg.structures.windows import Window
 
-_SAME_PLACE = 0.01  # pixels
+_UNMOVED = 0.01  # pixels
 
 
 class ChangedFile:
@@ -30,6 +32,7 @@ class ChangedFile:
         document = read_json(path)
         self.classes = classes
         self._class_names = {str(row["id"]): str(row["name"]) for row in document["categories"]}
+        self.unknown_id = next((row["id"] for row in document["categories"] if row["name"] == classes.unknown_name), 0)
         self._images = {row["file_name"]: row for row in document["images"]}
         self._annotations: dict[str, list[Row]] = defaultdict(list)
         for row in document["annotations"]:
@@ -41,9 +44,13 @@ class ChangedFile:
             row = self._images.pop(image.file_name, None)
             if row and (row["height"], row["width"]) != image.shape:
                 raise BoxsegError(f"the size of {image.file_name} was changed")
+            if not row:
+                self._annotations.pop(str(image.id), None)
             yield image, row and self._annotations.pop(str(row["id"]), [])
         if self._images:
             raise BoxsegError(f"{next(iter(self._images))} is no image of this folder; add images to the data set")
+        if self._annotations:
+            raise BoxsegError(f"an annotation has the image_id {next(iter(self._annotations))}, which no image has")
 
     def class_name(self, row: Row) -> str:
         name = self._class_names.get(str(row["category_id"]))
@@ -62,29 +69,61 @@ def take_in_instances(database: Database, path: Path, classes: ClassMap, shows: 
     """Log how the file differs from what was written when it showed the edits up to number `shows`."""
     file = ChangedFile(path, classes)
     for image, rows in file.images(database):
-        editor, written = Editor(database, image), ImageState(image, classes, until=shows)
+        editor, written, present = (
+            Editor(database, image),
+            ImageState(image, classes, shows),
+            ImageState(image, classes),
+        )
         if rows is None:
-            _leave_out(editor, written)
+            _leave_out(editor, present)
             continue
-        records = {str(record.id): record for record in written.objects}
         for row in rows:
+            file.class_name(row)  # which refuses a class that was renamed
+        # A row that says what the folder says now is no edit. boxseg may have written it just before it was killed.
+        current = {str(record.id): annotation_row(present, record) for record in present.objects}
+        settled = {str(row.get("id")) for row in rows if row == current.get(str(row.get("id")))}
+        rows = [row for row in rows if str(row.get("id")) not in settled]
+        records = [record for record in written.objects if str(record.id) not in settled]
+        pairing = _pair([_sketch(row, image.shape) for row in rows], [_sketch_of(written, each) for each in records])
+        for place, row in enumerate(rows):
             try:
-                if record := records.pop(str(row.get("id")), None):
+                if sketch := pairing.pairs.get(place):
+                    record = next(record for record in records if record.key == sketch.key)
                     _take_in_row(editor, record, annotation_row(written, record), row, file.class_name(row))
                 else:
                     _add_row(editor, row, file.class_name(row))
             except BoxsegError as error:
                 raise BoxsegError(f"annotation {row.get('id')}: {error}") from error
-        for record in records.values():
-            editor.delete(record)
+        paired = {sketch.key for sketch in pairing.pairs.values()}
+        for record in records:
+            if record.key not in paired and str(record.id) in current:
+                editor.delete(record)
+
+
+def _sketch(row: Row, shape: tuple[int, int]) -> ObjectRecord:
+    """As much of an annotation as it takes to tell which object it is."""
+    x, y, width, height = map(float, row.get("bbox") or (0, 0, 0, 0))
+    corners = fit_box((x, y, x + width, y + height), shape)[0]
+    return ObjectRecord("", corners, StoredMask(row.get("segmentation") or [], area=0), id=row.get("id"))
+
+
+def _sketch_of(state: ImageState, record: ObjectRecord) -> ObjectRecord:
+    return replace(_sketch(annotation_row(state, record), state.shape), key=record.key)
+
+
+def _pair(rows: list[ObjectRecord], written: list[ObjectRecord]) -> Pairing:
+    """The mask and the box come before the id, since tools renumber."""
+    pairing = Pairing(rows).by_trait(written, lambda each: (mask_of(each), box_of(each), id_of(each)))
+    pairing.by_trait(written, lambda each: (mask_of(each), box_of(each))).by_trait(written, box_of)
+    pairing.by_trait(written, id_of, least=NEAR).by_trait(written, mask_of, least=NEAR)
+    return pairing.by_overlap(written, SAME_PLACE).by_trait(written, id_of)
 
 
 def _leave_out(editor: Editor, state: ImageState) -> None:
     """An image that was taken out of the file says nothing any more: all of it is ignore."""
     for record in (record for record in state.objects if record.state != "rejected"):
         editor.reject(record)
-    classes = state.classes
-    editor.paint(np.full(state.shape, classes.ignore_index, classes.dtype), np.ones(state.shape, bool), classes)
+    editor.paint_all_ignore()
 
 
 def _is_rejected(row: Row) -> bool:
@@ -124,7 +163,7 @@ def _take_in_row(editor: Editor, record: ObjectRecord, written: Row, row: Row, c
         editor.set_class(record, class_name)
     fields: dict[str, Any] = {}
     corners = record.corners
-    if not np.allclose(row["bbox"], written["bbox"], rtol=0, atol=_SAME_PLACE):
+    if not np.allclose(row["bbox"], written["bbox"], rtol=0, atol=_UNMOVED):
         corners = _corners(row, shape)
         fields |= {"corners": corners, "bbox": None}
     if bool(row.get("difficult")) != record.difficult:
@@ -141,7 +180,7 @@ def _take_in_row(editor: Editor, record: ObjectRecord, written: Row, row: Row, c
     if _is_rejected(written):
         stays_rejected = all(row.get(key) == written.get(key) for key in ("iscrowd", "rejected"))
         if is_redrawn and stays_rejected and record.mask.area:
-            editor.reject(record)
+            editor.set_fields(record, crowd=True)
         elif not is_redrawn and not stays_rejected and record.mask.area:
             editor.accept(record)
     elif _is_rejected(row):
@@ -161,7 +200,7 @@ def _add_row(editor: Editor, row: Row, class_name: str) -> None:
     id = row.get("id")
     record = editor.add(class_name, mask, corners, id=id if isinstance(id, int | str) else None)
     if _is_rejected(row):
-        editor.reject(record)
+        editor.set_fields(record, crowd=True)
 
 
 def take_in_panoptic(database: Database, path: Path, classes: ClassMap, shows: int) -> None:
@@ -173,6 +212,9 @@ def take_in_panoptic(database: Database, path: Path, classes: ClassMap, shows: i
             _leave_out(editor, written)
             continue
         rows = {row["id"]: row for row in annotations[0]["segments_info"] if not file.is_unknown(row)}
+        present = ImageState(image, classes)
+        if annotations[0] == panoptic_row(present, file.unknown_id):  # boxseg wrote it just before it was killed
+            continue
         for segment, record in written.segments():
             row = rows.pop(segment.id, None)
             if row and not record:

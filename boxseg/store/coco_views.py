@@ -30,26 +30,29 @@ def write_instances(path: Path, images: list[Row], states: Iterator[ImageState],
     write_coco(path, images, annotations, coco_categories(classes))
 
 
+def panoptic_row(state: ImageState, unknown: Id) -> Row:
+    rows, classes = [], state.classes
+    for (id, _, area, (x0, y0, x1, y1)), record in state.segments():
+        row: Row = {
+            "id": id,
+            "category_id": unknown,
+            "iscrowd": 0,
+            "area": area,
+            "bbox": [x0, y0, x1 - x0, y1 - y0],
+        }
+        if record:
+            row["category_id"] = classes.ids[classes.labels[record.class_name] - 1]
+            row["iscrowd"] = int(record.state == "rejected")
+            row["annotation_id"] = record.id
+            row |= {} if record.score is None else {"score": record.score}
+        rows.append(row)
+    return {"image_id": state.image.id, "file_name": f"{state.image.name}.png", "segments_info": rows}
+
+
 def write_panoptic(path: Path, images: list[Row], states: Iterator[ImageState], classes: ClassMap, unknown: Id) -> None:
     """`unknown` is the category id of the segments that no object explains."""
 
-    def annotation(state: ImageState) -> Row:
-        rows = []
-        for (id, _, area, (x0, y0, x1, y1)), record in state.segments():
-            row: Row = {
-                "id": id,
-                "category_id": unknown,
-                "iscrowd": 0,
-                "area": area,
-                "bbox": [x0, y0, x1 - x0, y1 - y0],
-            }
-            if record:
-                row["category_id"] = classes.ids[classes.labels[record.class_name] - 1]
-                row["iscrowd"] = int(record.state == "rejected")
-                row["annotation_id"] = record.id
-                row |= {} if record.score is None else {"score": record.score}
-            rows.append(row)
-        return {"image_id": state.image.id, "file_name": f"{state.image.name}.png", "segments_info": rows}
-
     categories = [*coco_categories(classes), {"id": unknown, "name": classes.unknown_name}]
-    write_coco(path, images, map(annotation, states), [row | {"isthing": 1} for row in categories])
+    write_coco(
+        path, images, (panoptic_row(state, unknown) for state in states), [row | {"isthing": 1} for row in categories]
+    )

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from operator import attrgetter
@@ -11,7 +11,7 @@ from typing import Any
 
 from boxseg.store.records import Action, Edit, ImageRecord, ObjectRecord, Segment, View
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.records import Id, StoredMask
+from boxseg.structures.records import Id, StoredMask, unused_id
 
 _PATIENCE = 3600  # seconds that one process waits for another's transaction
 
@@ -32,8 +32,10 @@ CREATE TABLE edits (
 );
 CREATE TABLE views (
     file TEXT, image INTEGER, digest TEXT NOT NULL, stamp TEXT NOT NULL, shows INTEGER NOT NULL,
-    PRIMARY KEY (image, file)
+    is_outdated INTEGER NOT NULL,    PRIMARY KEY (image, file)
 ) WITHOUT ROWID;
+CREATE TABLE numbering (next_id TEXT NOT NULL);
+INSERT INTO numbering VALUES ('1');
 CREATE INDEX images_in_order ON images (position);
 CREATE INDEX objects_by_image ON objects (image);
 CREATE INDEX objects_by_id ON objects (id);
@@ -41,7 +43,9 @@ CREATE INDEX edits_by_image ON edits (image);
 CREATE TRIGGER edits_stay BEFORE UPDATE ON edits BEGIN SELECT RAISE(ABORT, 'the log only grows'); END;
 CREATE TRIGGER edits_remain BEFORE DELETE ON edits BEGIN SELECT RAISE(ABORT, 'the log only grows'); END;
 """
-image_values = attrgetter("file_name", "id", "shape", "image_digest", "upright", "annotated", "split", "segments")
+image_values = attrgetter(
+    "file_name", "id", "shape", "image_digest", "upright", "annotated", "split", "segments", "imported"
+)
 object_values = attrgetter("class_name", "corners", "mask", "bbox", "crowd", "difficult", "score", "state")
 """What the column `fields` holds of a record."""
 _IMAGE_COLUMNS = "key, name, fingerprint, fields, class_map, partition"
@@ -107,11 +111,9 @@ class Database:
 
     def _image(self, row: tuple[Any, ...], with_objects: bool, with_edits: bool) -> ImageRecord:
         key, name, fingerprint, fields, class_map, partition = row
-        name, (file_name, id, (height, width), image_digest, upright, annotated, split, segments) = json.loads(
-            f"[{name},{fields}]"
-        )
+        file_name, id, (height, width), image_digest, upright, annotated, split, segments, imported = json.loads(fields)
         image = ImageRecord(
-            name=name,
+            name=json.loads(name),
             file_name=file_name,
             id=id,
             shape=(height, width),
@@ -121,6 +123,7 @@ class Database:
             annotated=annotated,
             split=split,
             segments=segments and [Segment(*segment) for segment in segments],
+            imported=imported,
             class_map=class_map,
             partition=partition,
             key=key,
@@ -143,7 +146,7 @@ class Database:
         key: int | None = self._value("SELECT key FROM images WHERE name = ? AND position NOT NULL", json.dumps(name))
         return key
 
-    def save_image(self, image: ImageRecord, position: int) -> int:
+    def save_image(self, image: ImageRecord, position: int | None) -> int:
         """Without its objects. Returns its key."""
         fields = json.dumps(image_values(image))
         row = image.key, json.dumps(image.name), position, image.fingerprint, fields, image.class_map, image.partition
@@ -159,15 +162,19 @@ class Database:
         """Have the next job make every image's masks anew."""
         self.execute("UPDATE images SET reusable = 0")
 
-    def reusable_results(self) -> Iterator[tuple[str, str, int | None]]:
-        """An image's name and a fingerprint that it has a result for, and the count of its boxes if they are gone."""
+    def fingerprints(self) -> set[tuple[str, str]]:
+        """Each image's name with the fingerprint of its result, where a job may reuse that."""
+        rows = self.execute("SELECT name, fingerprint FROM images WHERE reusable")
+        return {(json.loads(name), fingerprint) for name, fingerprint in rows}
+
+    def kept_results(self) -> set[tuple[str, str, int]]:
+        """The same for the masks whose boxes have gone from their image, with the number of those."""
         rows = self.execute(
-            """SELECT name, fingerprint, NULL FROM images WHERE reusable
-            UNION ALL SELECT name, objects.fingerprint, count(*) FROM objects JOIN images ON images.key = image
+            """SELECT name, objects.fingerprint, count(*) FROM objects JOIN images ON images.key = image
             WHERE reusable AND objects.fingerprint != images.fingerprint AND class_map IS NULL AND partition IS NULL
             GROUP BY image, objects.fingerprint"""
         )
-        return ((json.loads(name), fingerprint, boxes) for name, fingerprint, boxes in rows)
+        return {(json.loads(name), fingerprint, count) for name, fingerprint, count in rows}
 
     # Objects
 
@@ -214,10 +221,19 @@ class Database:
                 return row[0], row[1]
         return None
 
-    def ids(self) -> Iterator[Id]:
-        return (id.strip('"') for (id,) in self.execute("SELECT id FROM objects"))
+    def reserve_ids(self, ids: Iterable[Id]) -> None:
+        """Keep `new_id` above these."""
+        self.execute("UPDATE numbering SET next_id = ?", (str(max(self._next_id(), unused_id(ids))),))
 
-    def renumber_duplicates(self, ids: Iterator[int]) -> None:
+    def _next_id(self) -> int:
+        return int(self._value("SELECT next_id FROM numbering"))
+
+    def new_id(self) -> int:
+        """An annotation id that the folder has never had."""
+        self.reserve_ids([id := self._next_id()])
+        return id
+
+    def renumber_duplicates(self) -> None:
         """Where objects share an id, the one whose box the data set has now keeps it."""
         shared = self.execute("SELECT id FROM objects GROUP BY id HAVING count(*) > 1").fetchall()
         for (id,) in shared:
@@ -227,7 +243,7 @@ class Database:
                 (id,),
             ).fetchall()
             for (key,) in owners[1:]:
-                self.execute("UPDATE objects SET id = ? WHERE key = ?", (json.dumps(next(ids)), key))
+                self.execute("UPDATE objects SET id = ? WHERE key = ?", (json.dumps(self.new_id()), key))
 
     # The log
 
@@ -265,16 +281,17 @@ class Database:
 
     # Views
 
-    def views(self) -> dict[tuple[int, str], View]:
-        rows = self.execute("SELECT file, image, digest, stamp, shows FROM views")
+    def views(self, image: int | None = None) -> dict[tuple[int, str], View]:
+        """All of them, or those of the JSON files and of one image."""
+        query = "SELECT file, image, digest, stamp, shows, is_outdated FROM views"
+        rows = self.execute(f"{query} WHERE image IN (0, ?)", (image,)) if image else self.execute(query)
         return {(row[1], row[0]): View(*row) for row in rows}
 
     def save_view(self, view: View) -> None:
-        self.execute("REPLACE INTO views VALUES (?, ?, ?, ?, ?)", view)
+        self.execute("REPLACE INTO views VALUES (?, ?, ?, ?, ?, ?)", view)
 
     def outdate_views(self, image: int) -> None:
-        """They show records that a job has replaced."""
-        self.execute("UPDATE views SET shows = -1 WHERE image = ?", (image,))
+        self.execute("UPDATE views SET is_outdated = 1 WHERE image = ?", (image,))
 
     def json_digests(self) -> dict[str, str]:
         return dict(self.execute("SELECT file, digest FROM views WHERE image = 0"))

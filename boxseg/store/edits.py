@@ -8,9 +8,9 @@ import numpy as np
 from boxseg.io.run_lengths import encode
 from boxseg.store.database import Database
 from boxseg.store.objects import encode_mask
-from boxseg.store.records import ImageRecord, ObjectRecord
+from boxseg.store.records import BACKGROUND, IGNORE, NO_JOB, ImageRecord, ObjectRecord
 from boxseg.structures.masks import BoxMask, ClassImage
-from boxseg.structures.records import ClassMap, Corners, Id, unused_id
+from boxseg.structures.records import ClassMap, Corners, Id
 from boxseg.structures.windows import Mask, Window
 
 
@@ -49,10 +49,11 @@ class Editor:
     def add(self, class_name: str, mask: BoxMask, corners: Corners | None = None, id: Id | None = None) -> ObjectRecord:
         """The new object gets `id` if that is free, and else a number above all others."""
         if id is None or self.database.find_object(id):
-            id = unused_id(self.database.ids())
+            id = self.database.new_id()
+        self.database.reserve_ids([id])
         box = _holding(corners or mask.extent or mask.window, mask, self.image.shape)
         changes: dict[str, Any] = self._drawn(mask) | {"class_name": class_name}
-        record = ObjectRecord(class_name, box, changes["mask"], id=id, fingerprint="added")
+        record = ObjectRecord(class_name, box, changes["mask"], id=id, fingerprint=NO_JOB)
         assert self.image.key
         record = replace(record, key=self.database.save_object(self.image.key, record))
         self.database.log(self.image, "add", record.key, changes)
@@ -60,7 +61,8 @@ class Editor:
 
     def paint(self, semantic: ClassImage, where: Mask, classes: ClassMap) -> None:
         """Set pixels of the class map that no object accounts for. Classes go by name, since indices can change."""
-        meanings: dict[int, str | int] = {0: 0, **dict(enumerate(classes.names, 1)), classes.ignore_index: -1}
+        meanings: dict[int, str | int] = {0: BACKGROUND, classes.ignore_index: IGNORE}
+        meanings |= enumerate(classes.names, 1)
         whole = Window(0, 0, *semantic.shape[::-1])
         pixels = [
             (meanings[index], encode(where & (semantic == index), whole, self.image.shape))
@@ -68,6 +70,11 @@ class Editor:
         ]
         if pixels:
             self.database.log(self.image, "paint", None, {"pixels": pixels})
+
+    def paint_all_ignore(self) -> None:
+        whole = Window(0, 0, *self.image.shape[::-1])
+        code = encode(np.ones(whole.shape, bool), whole, self.image.shape)
+        self.database.log(self.image, "paint", None, {"pixels": [(IGNORE, code)]})
 
     def _drawn(self, mask: BoxMask) -> dict[str, Any]:
         return {"state": "corrected", "mask": encode_mask(replace(mask, quality=1.0), self.image.shape), "crowd": False}

@@ -1,34 +1,26 @@
 """`LabelFolder`: reading and editing the masks that `label`, `predict` and `panoptic` write."""
 
-import filecmp
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Integral
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from boxseg.io.files import PathLike, file_digest
-from boxseg.io.images import read_header
-from boxseg.io.mask_files import read_class_image
-from boxseg.io.processes import map_cores
+from boxseg.io.files import PathLike
 from boxseg.store.database import Database, transaction
 from boxseg.store.edits import Editor
-from boxseg.store.layout import INSTANCES, Kind, read_manifest, semantic_path
+from boxseg.store.folder_reader import FolderReader
+from boxseg.store.layout import read_manifest
 from boxseg.store.opening import open_for_reading, open_for_writing
-from boxseg.store.records import Action, ObjectRecord
+from boxseg.store.records import Action, ImageRecord, ObjectRecord
 from boxseg.store.replay import ImageState
-from boxseg.structures.catalogue import Catalogue
-from boxseg.structures.digests import digest
+from boxseg.store.views import stamp_of
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import BoxMask, ClassImage
-from boxseg.structures.records import ClassMap, Corners, Id, MaskState, Sample, fit_box
-from boxseg.structures.rendering import recorded_rendering
+from boxseg.structures.records import Corners, Id, MaskState, fit_box
 from boxseg.structures.windows import Mask
 
 
@@ -45,7 +37,7 @@ class LabelledObject:
     quality: float | None
     """The estimated IoU; 1 for a mask that a person drew."""
     state: MaskState
-    """`generated`, `accepted`, `corrected` or `rejected`."""
+    """`generated`, `accepted`, `corrected` or `rejected`; or `deleted`, which is listed only while it is outdated."""
     outdated: bool
     """Whether its box or its image has changed since a person edited it."""
 
@@ -62,7 +54,7 @@ class LoggedEdit:
     """The object's; None for pixels that were painted in a class map, and for `undo`."""
 
 
-class LabelFolder:
+class LabelFolder(FolderReader):
     """The masks in a label folder, with the edits that people have made to them.
 
     Each edit is on disk when its call returns, and so are `semantic/` and `instances.json` as it leaves them.
@@ -80,78 +72,78 @@ class LabelFolder:
         >>> folder.replace(worst.id, mask)
     """
 
-    def __init__(self, path: PathLike, images: PathLike | None = None) -> None:
-        try:
-            self.path, self._images = Path(path), Path(images) if images else None
-        except TypeError as error:
-            raise BoxsegError(f"a label folder and its images are given by their paths: {error}") from error
-        self._editing = 0
-        manifest = read_manifest(self.path)
-        if not manifest.get("complete"):
-            raise BoxsegError(f"{self.path}: is incomplete; run the command that writes it again to finish it")
-        try:
-            self._views = open_for_reading(self.path, manifest)
-            self.image_root = self._images or Path(manifest["image_root"])
-            self.rendering = recorded_rendering(manifest)
-        except (AttributeError, KeyError, TypeError) as error:
-            raise BoxsegError(f"{self.path}: its manifest.json is damaged: {error!r}") from error
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    def __repr__(self) -> str:
-        return f"LabelFolder({str(self.path)!r})"
-
-    def __reduce__(self) -> tuple[type[Self], tuple[Path, Path | None]]:
-        return type(self), (self.path, self._images)
-
-    @property
-    def manifest(self) -> dict[str, Any]:
-        return self._views.manifest
-
-    @property
-    def classes(self) -> ClassMap:
-        return self._views.classes
-
-    @property
-    def kind(self) -> Kind:
-        """`objects`, `class maps` (a semantic model's) or `partitions`."""
-        return self._views.kind
+    _editing = 0
+    """How many `editing` blocks are open."""
+    _manifest_stamp: str | None = None
 
     # Reading
 
     def objects(self, image: PathLike | None = None) -> list[LabelledObject]:
         """The objects of one image, given by its name or file, or of all images. Crowds are left out."""
-        with transaction(self._views.database) as database:
-            records = database.images() if image is None else [database.image(self._image_key(database, image))]
-            return [
-                LabelledObject(
-                    id=record.id,
-                    image=state.image.name,
-                    class_name=record.class_name,
-                    box=record.corners,
-                    quality=record.mask.quality,
-                    state=record.state,
-                    outdated=state.is_outdated(record),
-                )
-                for state in (ImageState(each, self.classes) for each in records)
-                for record in state.objects
-                if record.id is not None and not record.crowd and not state.is_unused(record)
-            ]
+        if image is None:
+            self._catch_up()
+            states: Iterable[ImageState] = self.states()
+        else:
+            states = [self._present(lambda database: self._image_key(database, image))]
+        return [
+            LabelledObject(
+                id=record.id,
+                image=state.image.name,
+                class_name=record.class_name,
+                box=record.corners,
+                quality=record.mask.quality,
+                state=record.state,
+                outdated=state.is_outdated(record),
+            )
+            for state in states
+            for record in (*state.objects, *state.outdated_deletions)
+            if record.id is not None and not record.crowd and not state.is_unused(record)
+        ]
 
-    def mask(self, id: Id) -> Mask:
-        """(H, W) booleans: the sure foreground of the object with this annotation id."""
+    def mask(self, id: Id, sure: bool = False) -> Mask:
+        """(H, W) booleans: the object with this annotation id.
+
+        Some methods mark a part of a mask as unsure. With `sure`, that part is left out, as it is in training.
+        """
+        self._present(lambda database: self._keys(database, id)[0])
         with transaction(self._views.database) as database:
             state, record = self._object(database, id)
-        return state.mask(record).full(state.shape)
+        mask = state.mask(record)
+        return BoxMask(mask.window, mask.foreground if sure else mask.whole).full(state.shape)
 
     def class_map(self, image: PathLike) -> ClassImage:
         """(H, W) class indices of an image, given by its name or file: 0 is background, and 255 is ignore."""
+        return self._present(lambda database: self._image_key(database, image)).class_map()
+
+    def _catch_up(self, image: ImageRecord | None = None) -> bool:
+        """Take in what a job or a person has done since: to one image's files, or to any. Returns whether they had."""
+        self._follow_manifest()
         with transaction(self._views.database) as database:
-            return ImageState(database.image(self._image_key(database, image)), self.classes).class_map()
+            have_changed = self._views.have_changed(database, image)
+        if have_changed:
+            self._views.synchronise()
+            self._forget_snapshot()
+        return have_changed
+
+    def _follow_manifest(self) -> None:
+        """A job may have changed the classes, and another process may have migrated the folder."""
+        if (stamp := stamp_of(self.path / "manifest.json")) != self._manifest_stamp:
+            manifest, self._manifest_stamp = read_manifest(self.path), stamp
+            if not manifest.items() <= self.manifest.items():
+                self._use(open_for_reading(self.path) if manifest["complete"] else open_for_writing(self.path))
+
+    def _present(self, find_image: Callable[[Database], int]) -> ImageState:
+        """An image as it is at this moment."""
+        self._follow_manifest()
+        while True:
+            with transaction(self._views.database) as database:
+                image = database.image(find_image(database))
+            if not self._catch_up(image):
+                return ImageState(image, self.classes)
 
     def history(self) -> list[LoggedEdit]:
         """Every edit that was ever made, oldest first."""
+        self._catch_up()
         with transaction(self._views.database) as database:
             edits = database.edits()
             images = {key: database.image(key, with_edits=False) for key in {key for key, _ in edits}}
@@ -221,8 +213,7 @@ class LabelFolder:
     def editing(self) -> Iterator[Self]:
         """Make many edits quickly: each is on disk at once, but the documented files are written at the end."""
         if not self._editing:
-            if self._views.read_only or read_manifest(self.path) != self.manifest:
-                self._views = open_for_writing(self.path)
+            self._use(open_for_writing(self.path))
             self._views.synchronise()
         self._editing += 1
         try:
@@ -230,9 +221,8 @@ class LabelFolder:
         finally:
             self._editing -= 1
             if not self._editing:
-                self._views = open_for_writing(self.path)
+                self._use(open_for_writing(self.path))
                 self._views.synchronise()
-                self._forget_snapshot()
 
     @contextmanager
     def _writing(self) -> Iterator[Database]:
@@ -256,116 +246,15 @@ class LabelFolder:
     def _object(self, database: Database, id: Id) -> tuple[ImageState, ObjectRecord]:
         image, key = self._keys(database, id)
         state = ImageState(database.image(image), self.classes)
-        record = next((record for record in state.objects if record.key == key), None)
+        record = next((record for record in (*state.objects, *state.outdated_deletions) if record.key == key), None)
         if not record or database.image_key(state.image.name) is None:
             raise BoxsegError(f"{self.path}: the object {id!r} was deleted, or its box is gone from the data set")
         return state, record
-
-    def _image_key(self, database: Database, image: PathLike) -> int:
-        key = database.image_key(image) if isinstance(image, str) else None
-        if key is None:
-            sample = Catalogue(self.samples.values(), self.path).one(image)
-            key = database.image_key(sample.name)
-        assert key is not None
-        return key
 
     def _class_name(self, name: str) -> str:
         if not isinstance(name, str) or (index := self.classes.index(name)) < 0:
             raise BoxsegError(f"{self.path}: has no class {name!r}; its classes are {self.classes.in_words}")
         return self.classes.titles[index]
-
-    # For boxseg's own readers, which go through all images and see the folder as it was when they began
-
-    def _forget_snapshot(self) -> None:
-        for name in ("samples", "_by_stem", "edited_images"):
-            self.__dict__.pop(name, None)
-
-    @cached_property
-    def samples(self) -> dict[str, Sample]:
-        """Each image by its name, with its edited objects as boxes. `read_mask` decodes their masks."""
-        return {state.image.name: state.sample(self.image_root, self.rendering) for state in self.states()}
-
-    @cached_property
-    def edited_images(self) -> set[str]:
-        with transaction(self._views.database) as database:
-            edited = database.latest_edits()
-            return {name for name, key in database.image_keys().items() if key in edited}
-
-    def states(self) -> Iterator[ImageState]:
-        with transaction(self._views.database) as database:
-            yield from (ImageState(image, self.classes) for image in database.images())
-
-    def state(self, sample: Sample, with_edits: bool = True) -> ImageState:
-        """All that the folder has for one of its `samples`."""
-        with transaction(self._views.database) as database:
-            return ImageState(database.image(self._image_key(database, sample.name), with_edits), self.classes)
-
-    def semantic(self, sample: Sample) -> ClassImage:
-        """The class map of one of its `samples`. The PNG is quicker to read, where it cannot lack an edit."""
-        path = semantic_path(self.path, sample.name)
-        if sample.name in self.edited_images or self._views.read_only:
-            return self.state(sample).class_map()
-        return read_class_image(path, sample.shape, self.classes)
-
-    def reviewed_pixels(self, sample: Sample) -> Mask | None:
-        """(H, W): where a person has had the last word on the class map of one of its `samples`; None if nowhere."""
-        return self.state(sample).reviewed_pixels() if sample.name in self.edited_images else None
-
-    @property
-    def fingerprint(self) -> str:
-        """Of the masks with their edits, and of all that they were made from."""
-        with transaction(self._views.database) as database:
-            edits = [(key, edit.target, edit.changes) for key, edit in database.standing_edits()]
-        if edits and self.manifest["format_version"] > 1:
-            return digest(edits, self.manifest["inputs"], self.manifest["weights"])
-        return digest(file_digest(self.path / INSTANCES), self.manifest["inputs"])
-
-    @property
-    def has_instances(self) -> bool:
-        return any(box.state == "rejected" or not box.crowd for each in self.samples.values() for box in each.boxes)
-
-    def changed_images(self) -> list[Path]:
-        """Those whose files are no longer the ones that the masks were made from."""
-        with transaction(self._views.database) as database:
-            digests = {image.name: image.image_digest for image in database.images(bare=True)}
-        samples = [sample for sample in self.samples.values() if digests[sample.name]]
-        found = map_cores(lambda sample: file_digest(sample.path), samples)
-        return [sample.path for sample, now in zip(samples, found, strict=True) if now != digests[sample.name]]
-
-    def require_images(self) -> None:
-        if missing := [sample.path for sample in self.samples.values() if not sample.path.is_file()]:
-            raise BoxsegError(
-                f"{self.path}: {len(missing)} of its images are gone, such as {missing[0]}; "
-                "--images DIR says where they are now"
-            )
-        samples = list(self.samples.values())
-        headers = map_cores(lambda sample: read_header(sample.path, self.rendering.page), samples)
-        for sample, header in zip(samples, headers, strict=True):
-            if (header.upright if sample.upright else header.stored) != sample.shape:
-                raise BoxsegError(f"{sample.path}: no longer has the size of its mask in {self.path}")
-
-    @cached_property
-    def _by_stem(self) -> dict[str, list[Sample]]:
-        index = defaultdict(list)
-        for sample in self.samples.values():
-            index[sample.path.stem].append(sample)
-        return index
-
-    def find(self, sample: Sample) -> Sample | None:
-        """Our record of a data set's image: the same file or a copy; or, if that cannot be told, the same name."""
-        named = self.samples.get(sample.name)
-        found = named if named and named.path == sample.path else self._copy_of(sample, named)
-        if found and found.shape != sample.shape:
-            raise BoxsegError(f"{self.path}: its mask of {sample.name} has another size than {sample.path}")
-        return found
-
-    def _copy_of(self, sample: Sample, named: Sample | None) -> Sample | None:
-        namesakes = self._by_stem.get(sample.path.stem, [])
-        comparable = [other for other in namesakes if other.path.suffix == sample.path.suffix and other.path.is_file()]
-        for other in sorted(comparable, key=lambda other: other.name != sample.name):
-            if other.path.samefile(sample.path) or filecmp.cmp(other.path, sample.path, False):
-                return other
-        return None if named in comparable else named
 
 
 def _given_mask(mask: ArrayLike, shape: tuple[int, int]) -> BoxMask:

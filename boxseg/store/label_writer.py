@@ -10,7 +10,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,14 +33,13 @@ from boxseg.store.layout import (
     view_path,
     write_manifest,
 )
-from boxseg.store.merging import Numbering, is_unchanged, merge_image
+from boxseg.store.merging import Merge
 from boxseg.store.opening import open_for_writing
-from boxseg.store.parts import Parts, Results
-from boxseg.store.records import ImageRecord, View
+from boxseg.store.parts import Parts
 from boxseg.store.replay import ImageState
-from boxseg.store.results import Result, bare_part, encode_result, image_record
+from boxseg.store.results import Result, bare_part, encode_result
 from boxseg.store.views import Views, set_aside, stamp_of
-from boxseg.structures.digests import content_digest, digest
+from boxseg.structures.digests import content_digest
 from boxseg.structures.errors import BoxsegError, ImageError
 from boxseg.structures.masks import compose
 from boxseg.structures.records import ClassMap, Dataset, Problem, Sample, class_key, unused_id
@@ -67,14 +65,23 @@ class _Earlier(NamedTuple):
 
     images: set[str]
     """The names of the images in the database."""
-    results: dict[tuple[str, str], int | None]
-    """Its `reusable_results`."""
+    fingerprints: set[tuple[str, str]]
+    kept_results: set[tuple[str, str, int]]
     parts: dict[str, Row]
     """Those that stopped jobs left."""
 
 
+def done_images(folder: Path, samples: Sequence[Sample]) -> set[str]:
+    """The names of those `samples` that earlier jobs have done in the folder."""
+    done = {sample.name for sample in samples if semantic_path(folder, sample.name).exists()}
+    if (folder / DATABASE).exists():
+        with transaction(folder / DATABASE) as database:
+            done |= database.image_keys(with_absent=True).keys()
+    return done
+
+
 class LabelWriter:
-    """`begin`, then `store` for each image that `has` not been done, from any thread or process, then `finish`."""
+    """`begin`, then `store` for each image that it cannot `reuse`, from any thread or process, then `finish`."""
 
     def __init__(self, path: Path, dataset: Dataset, provenance: Provenance, detecting: bool = False) -> None:
         """If `detecting`, boxes are found during the job, and stored with each image's result."""
@@ -89,21 +96,18 @@ class LabelWriter:
             write_manifest(self.path, self._manifest(self.dataset.classes, complete=False))
         self._require_same_job(read_manifest(self.path))
         views = open_for_writing(self.path, mending=True)
-        with transaction(views.database, write=True) as database:
-            views.take_in(database)
+        with views.taken_in() as database:
             if not self._parts.path.exists():
                 database.forget_fingerprints()
-            classes = self._classes(database)
-            same_indices = (
-                classes.dtype == views.classes.dtype
-                and classes.names[: len(views.classes.names)] == views.classes.names
-            )
-            renumbered = [] if same_indices else list(database.image_keys())
-        # Other tools would take these for this job's result. All that they said is in the database by now.
-        write_manifest(self.path, views.manifest | {"complete": False})
-        for path in (self.path / INSTANCES, self.path / PANOPTIC, *(semantic_path(self.path, n) for n in renumbered)):
-            path.unlink(missing_ok=True)
-        write_manifest(self.path, self._manifest(classes, complete=False))
+            classes, before = self._classes(database), views.classes
+            # Other tools would take these files for this job's result.
+            stale = [self.path / INSTANCES, self.path / PANOPTIC]
+            if classes.dtype != before.dtype or classes.names[: len(before.names)] != before.names:
+                stale += [semantic_path(self.path, name) for name in database.image_keys()]
+            write_manifest(self.path, views.manifest | {"complete": False})
+            for path in stale:
+                path.unlink(missing_ok=True)
+            write_manifest(self.path, self._manifest(classes, complete=False))
         self._parts.gather_earlier()
 
     def _classes(self, database: Database) -> ClassMap:
@@ -155,21 +159,27 @@ class LabelWriter:
     @cached_property
     def _earlier(self) -> _Earlier:
         with transaction(self.path / DATABASE) as database:
-            results = {(name, inputs): boxes for name, inputs, boxes in database.reusable_results()}
-            return _Earlier(set(database.image_keys(with_absent=True)), results, self._parts.earlier())
+            names = set(database.image_keys(with_absent=True))
+            return _Earlier(names, database.fingerprints(), database.kept_results(), self._parts.earlier())
 
-    def has(self, sample: Sample, fingerprint: Fingerprint) -> bool:
-        """Whether an earlier job has left a result for the image as it is now."""
-        if part := self._earlier.parts.get(sample.name):
+    def reuse(self, sample: Sample, fingerprint: Fingerprint) -> bool:
+        """Take over an earlier job's result for the image as it is now. Returns False if there is none."""
+        earlier, name = self._earlier, sample.name
+        if part := earlier.parts.get(name):
             if part["fingerprint"] == fingerprint.inputs:
                 return True
-            for file, (written, _) in part["views"].items() if sample.name not in self._earlier.images else ():
-                self._make_way(view_path(self.path, file, sample.name), expected=written)
-            self._parts.add(sample.name, None)
-        boxes = self._earlier.results.get((sample.name, fingerprint.inputs), -1)
-        if boxes == len(sample.boxes):  # its labels were away and are back, which `finish` has to know
-            self._parts.add(sample.name, bare_part(fingerprint))
-        return boxes in (None, len(sample.boxes))
+            self._discard(name, part)
+        if (name, fingerprint.inputs, len(sample.boxes)) in earlier.kept_results:  # its labels were away, and are back
+            self._parts.add(name, bare_part(fingerprint))
+            return True
+        return (name, fingerprint.inputs) in earlier.fingerprints
+
+    def _discard(self, name: str, part: Row) -> None:
+        """What a stopped job made for an image that has changed since."""
+        if name not in self._earlier.images:
+            for file, (written, _) in part["views"].items():
+                self._make_way(view_path(self.path, file, name), expected=written)
+        self._parts.add(name, None)
 
     def _make_way(self, path: Path, expected: str | None = None) -> None:
         """Remove a file that the database knows nothing of. It may be a person's work, so a copy is kept."""
@@ -197,15 +207,21 @@ class LabelWriter:
         """Merge the results and write the views. `failures` has the names of the images that could not be done."""
         samples = [sample for sample in self.dataset.samples if sample.name not in failures]
         views = Views(self.path, self.path / DATABASE, read_manifest(self.path), mending=True)
-        with transaction(views.database, write=True) as database:
-            views.take_in(database)
+        with views.taken_in() as database:
             away = self._set_away(database, samples)
-            inputs = digest(self._merge(database, samples, self._parts.results()))
-            views.take_in(database)
+            inputs = Merge(
+                database,
+                self.dataset,
+                samples,
+                self._parts.results(),
+                classes=views.classes,
+                has_own_ids=self.dataset.has_ids and (self._boxes or {}).get("from") in ("input", "a run"),
+                detecting=self.detecting,
+            ).run()
         self._remove_other_pictures(samples, away)
         self._parts.clear()
         problems = [*self.dataset.problems, *failures.values()]
-        with transaction(views.database, write=True) as database:
+        with views.taken_in() as database:
             manifest = views.manifest | {
                 "complete": True,
                 "inputs": inputs,
@@ -226,29 +242,6 @@ class LabelWriter:
             log.warning("%d images are no longer in the job; their masks are kept until they come back", len(away))
         return list(away)
 
-    def _merge(self, database: Database, samples: Sequence[Sample], parts: Results) -> list[str]:
-        """Returns the fingerprint of each image's inputs."""
-        keys, fingerprints = database.image_keys(with_absent=True), []
-        box_ids = (box.id for sample in self.dataset.samples for box in sample.boxes if box.id is not None)
-        has_own_ids = self.dataset.has_ids and (self._boxes or {}).get("from") in ("input", "a run")
-        numbering = Numbering(has_own_ids, is_first=not keys, unused=count(unused_id(chain(database.ids(), box_ids))))
-        edited, positions = database.latest_edits(), database.positions()
-        for position, sample in enumerate(samples):
-            part, key = parts.get(sample.name), keys.get(sample.name)
-            earlier = database.image(key, with_edits=key in edited) if key else None
-            if not (image := image_record(self.dataset, sample, part, earlier, self.detecting)):
-                raise BoxsegError(f"{self.path}: the result for {sample.name} is gone; run the command again")
-            fingerprints.append(image.fingerprint)
-            if earlier and not part and positions[key] == position and is_unchanged(image, earlier, numbering):
-                continue
-            key = merge_image(database, image, earlier, position, numbering)
-            if earlier and (part or _look_of(image) != _look_of(earlier)):
-                database.outdate_views(key)
-            for file, (written, stamp) in part["views"].items() if part and not earlier else ():
-                database.save_view(View(file, key, written, stamp, shows=0))
-        database.renumber_duplicates(numbering.unused)
-        return fingerprints
-
     def _remove_other_pictures(self, samples: Sequence[Sample], away: Sequence[str]) -> None:
         """Those of images that the job does not have."""
         for name in away:
@@ -266,7 +259,12 @@ class LabelWriter:
         edited = database.latest_edits()
         present = database.positions() if edited else {}
         states = (ImageState(database.image(key), classes) for key in edited if present[key] is not None)
-        if outdated := [record.id for state in states for record in state.objects if state.is_outdated(record)]:
+        outdated = [
+            record.id
+            for state in states
+            for record in (*filter(state.is_outdated, state.objects), *state.outdated_deletions)
+        ]
+        if outdated:
             log.warning(
                 "%d edited objects, such as annotation %s, have another box or image now; "
                 "their edits are kept, and marked `outdated` for another look",
@@ -296,8 +294,3 @@ class LabelWriter:
             **{key: value for key, value in optional.items() if value},
             "complete": complete,
         }
-
-
-def _look_of(image: ImageRecord) -> list[tuple[object, ...]]:
-    """What the class map of an image with the same masks still depends on."""
-    return [(r.class_name, r.corners, r.crowd) for r in image.objects if r.fingerprint == image.fingerprint]

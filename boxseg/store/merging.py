@@ -1,115 +1,139 @@
-"""Putting a job's result for one image into the database, so that each object keeps its id and its edits."""
+"""Putting a job's results into the database, so that each object keeps its id and its edits."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 from boxseg.store.database import Database, image_values, object_values
-from boxseg.store.records import ImageRecord, ObjectRecord
-from boxseg.structures.masks import pair_boxes
+from boxseg.store.edits import Editor
+from boxseg.store.migration import log_differences
+from boxseg.store.pairing import NEAR, SAME_PLACE, Pairing, box_of, class_of, id_of, mask_of
+from boxseg.store.parts import Results
+from boxseg.store.records import NO_JOB, ImageRecord, ObjectRecord, View
+from boxseg.store.replay import ImageState
+from boxseg.store.results import image_record
+from boxseg.structures.digests import digest
+from boxseg.structures.errors import BoxsegError
+from boxseg.structures.records import ClassMap, Dataset, Id, Sample
 
-_SAME_OBJECT = 0.5  # the IoU from which two boxes are one object, whatever their classes
-_SAME_OF_ITS_CLASS = 0.1
 
+class Merge:
+    """The move of one job's `parts` into the database. `samples` are the images that the job has done."""
 
-@dataclass(frozen=True)
-class Numbering:
-    """How a job's objects get their annotation ids."""
+    def __init__(
+        self,
+        database: Database,
+        dataset: Dataset,
+        samples: Sequence[Sample],
+        parts: Results,
+        *,
+        classes: ClassMap,
+        has_own_ids: bool,
+        detecting: bool,
+    ) -> None:
+        """`has_own_ids` says that the boxes' ids are the data set's, not positions that shift as boxes come."""
+        self.database, self.dataset, self.samples, self.parts = database, dataset, samples, parts
+        self.classes, self.has_own_ids, self.detecting = classes, has_own_ids, detecting
+        self.keys = database.image_keys(with_absent=True)
 
-    has_own_ids: bool
-    """Whether the boxes' ids are the data set's own, and not their positions, which shift when a box is added."""
-    is_first: bool
-    """Whether no id has been given out yet."""
-    unused: Iterator[int]
+    def run(self) -> str:
+        """Returns the fingerprint of all inputs."""
+        database, fingerprints = self.database, []
+        database.reserve_ids(box.id for sample in self.dataset.samples for box in sample.boxes if box.id is not None)
+        edited, positions = database.latest_edits(), database.positions()
+        for position, sample in enumerate(self.samples):
+            part, key = self.parts.get(sample.name), self.keys.get(sample.name)
+            earlier = database.image(key, with_edits=key in edited) if key else None
+            if not (image := image_record(self.dataset, sample, part, earlier, self.detecting)):
+                raise BoxsegError(f"the result for {sample.path} is gone from .parts/; run the command again")
+            fingerprints.append(image.fingerprint)
+            if part and not earlier:
+                self._insert(image, position, views=part["views"])
+            elif earlier and (part or positions[key] != position or not self._is_unchanged(image, earlier)):
+                self._update(image, earlier, position, was_away=positions[key] is None)
+        database.renumber_duplicates()
+        return digest(fingerprints)
 
-    def id_for(self, new: ObjectRecord, old: ObjectRecord | None) -> int | str:
-        if new.id is not None and (self.has_own_ids or self.is_first):
+    def _id_for(self, new: ObjectRecord, old: ObjectRecord | None) -> Id:
+        is_first_job = not self.keys
+        if new.id is not None and (self.has_own_ids or is_first_job):
             return new.id
-        return old.id if old and old.id is not None else next(self.unused)
+        return old.id if old and old.id is not None else self.database.new_id()
 
+    def _is_unchanged(self, image: ImageRecord, earlier: ImageRecord) -> bool:
+        made = earlier.job_objects
+        return (
+            image_values(image) == image_values(earlier)
+            and list(map(object_values, image.objects)) == list(map(object_values, made))
+            and all(self._id_for(new, old) == old.id for new, old in zip(image.objects, made, strict=True))
+        )
 
-def is_unchanged(image: ImageRecord, earlier: ImageRecord, numbering: Numbering) -> bool:
-    """Whether a job that has reused an image's masks has nothing new to say about it."""
-    made = [record for record in earlier.objects if record.fingerprint == image.fingerprint]
-    return (
-        image_values(image) == image_values(earlier)
-        and list(map(object_values, image.objects)) == list(map(object_values, made))
-        and all(numbering.id_for(new, old) == old.id for new, old in zip(image.objects, made, strict=True))
-    )
-
-
-def merge_image(
-    database: Database, image: ImageRecord, earlier: ImageRecord | None, position: int, numbering: Numbering
-) -> int:
-    """`image` has the job's objects, and `earlier` is what the database had under its name. Returns its key."""
-    if not earlier:
-        key = database.save_image(image, position)
+    def _insert(self, image: ImageRecord, position: int, views: dict[str, tuple[str, str]]) -> None:
+        key = self.database.save_image(image, position)
         for record in image.objects:
-            record.id = numbering.id_for(record, None)
-            database.save_object(key, record)
-        return key
+            record.id = self._id_for(record, None)
+            self.database.save_object(key, record)
+        for file, (written, stamp) in views.items():
+            self.database.save_view(View(file, key, written, stamp, shows=0, is_outdated=False))
 
-    image.key = earlier.key
-    key, latest = database.save_image(image, position), database.latest_edit() if earlier.edits else 0
-    is_other_image = earlier.image_digest not in (None, image.image_digest)
-    made = [record for record in earlier.objects if record.position is not None]
-    partners = _partners(image, made, numbering.has_own_ids)
-    for place, record in enumerate(image.objects):
-        old = partners.get(place)
-        record = replace(record, id=numbering.id_for(record, old))
-        if old:
-            is_other_box = old.fingerprint != record.fingerprint and _box_of(old) != _box_of(record)
-            record = replace(
-                record, key=old.key, changed_at=latest if is_other_image or is_other_box else old.changed_at
-            )
-        if record != old:
-            database.save_object(key, record)
+    def _update(self, image: ImageRecord, earlier: ImageRecord, position: int, was_away: bool) -> None:
+        database, image.key = self.database, earlier.key
+        key = database.save_image(image, position)
+        now = database.latest_edit() if earlier.edits else 0
+        is_other_image = earlier.image_digest not in (None, image.image_digest)
+        pairing = self._pair(image, earlier)
+        for place, record in enumerate(image.objects):
+            old = pairing.pairs.get(place)
+            record.id = self._id_for(record, old)
+            if old:
+                is_other_box = old.fingerprint != record.fingerprint and box_of(old) != box_of(record)
+                record.changed_at = now if is_other_image or is_other_box or old.position is None else old.changed_at
+            record.key = database.save_object(key, replace(record, key=old.key) if old else record)
 
-    matched = {record.key for record in partners.values()}
-    edited = {edit.target for edit in earlier.edits if edit.action != "undo"}
-    for old in (record for record in earlier.objects if record.key not in matched):
-        if old.key in edited:
-            fingerprint = "gone" if old.fingerprint == image.fingerprint else old.fingerprint
-            changed_at = latest if is_other_image else old.changed_at
-            database.save_object(key, replace(old, fingerprint=fingerprint, changed_at=changed_at))
-        elif image.objects or old.fingerprint == image.fingerprint:  # with no box at all, the labels may only be away
-            database.drop_object(old)
-    return key
+        edited = {edit.target for edit in earlier.edits if edit.action != "undo"}
+        for old in pairing.unpaired(earlier.objects):
+            if old.key in edited:
+                old.fingerprint = NO_JOB if old.fingerprint == image.fingerprint else old.fingerprint
+                old.changed_at = now if is_other_image else old.changed_at
+                database.save_object(key, old)
+            elif image.objects or old.fingerprint == image.fingerprint:  # with no box at all, its labels may be away
+                database.drop_object(old)
+
+        was_taken_out = was_away and not earlier.objects
+        if earlier.imported and (
+            was_taken_out or earlier.fingerprint == image.fingerprint or earlier.imported == self._inputs
+        ):
+            log_differences(Editor(database, image), earlier, pairing, was_taken_out)
+        if _look_of(image) != _look_of(earlier):
+            database.outdate_views(key)
+
+    @cached_property
+    def _inputs(self) -> str:
+        """The fingerprint of all inputs, for a job that has done every image anew."""
+        return digest([(self.parts.get(sample.name) or {}).get("fingerprint") for sample in self.samples])
+
+    def _pair(self, image: ImageRecord, earlier: ImageRecord) -> Pairing:
+        """The same box comes before the same id, since tools renumber.
+
+        A deleted object comes last and needs a close match, or its edit would swallow a box that is meant to stay.
+        """
+        pairing, state = Pairing(image.objects), ImageState(earlier, self.classes)
+        made = [record for record in earlier.objects if record.position is not None]
+        if earlier.fingerprint == image.fingerprint:
+            pairing.by_trait(earlier.job_objects, mask_of)
+        deleted = [record for record in made if state.edited[record.key].state == "deleted"]
+        kept = [record for record in made if state.edited[record.key].state != "deleted"]
+        pairing.by_trait([*kept, *deleted], box_of)
+        if self.has_own_ids:
+            pairing.by_trait(kept, id_of, least=NEAR)
+        pairing.by_overlap(kept, SAME_PLACE).by_overlap(deleted, SAME_PLACE, within=class_of)
+        pairing.by_overlap(kept, NEAR, within=class_of)
+        shown = {record.key for record in state.objects}
+        added = [record for record in earlier.objects if record.position is None and record.key in shown]
+        return pairing.by_overlap(added, SAME_PLACE, within=class_of)
 
 
-def _box_of(record: ObjectRecord) -> tuple[object, ...]:
-    return *(round(value, 2) for value in record.corners), record.class_name, record.crowd
-
-
-def _id_of(record: ObjectRecord) -> object:
-    return record.id
-
-
-def _partners(image: ImageRecord, made: list[ObjectRecord], has_own_ids: bool) -> dict[int, ObjectRecord]:
-    """For the place of each of the job's objects, the earlier record of the same object, if there is one."""
-    new, partners = image.objects, dict[int, ObjectRecord]()
-    same_inputs = [old for old in made if old.fingerprint == image.fingerprint and not old.crowd]
-    places = [place for place, record in enumerate(new) if not record.crowd]
-    if len(same_inputs) == len(places) and all(
-        old.mask == new[k].mask for k, old in zip(places, same_inputs, strict=True)
-    ):
-        partners = dict(zip(places, same_inputs, strict=True))
-
-    def unpaired() -> tuple[list[int], list[ObjectRecord]]:
-        taken = {old.key for old in partners.values()}
-        return [k for k in range(len(new)) if k not in partners], [old for old in made if old.key not in taken]
-
-    # The same box first, since tools renumber; then the same id; then what overlaps most.
-    for identity in (_box_of, _id_of) if has_own_ids else (_box_of,):
-        places, olds = unpaired()
-        waiting: dict[object, list[ObjectRecord]] = {}
-        for old in reversed(olds):
-            waiting.setdefault(identity(old), []).append(old)
-        partners |= {k: found.pop() for k in places if (found := waiting.get(identity(new[k])))}
-    for name in (None, *{record.class_name for record in made}):
-        places, olds = unpaired()
-        places = [k for k in places if name in (None, new[k].class_name)]
-        olds = [old for old in olds if name in (None, old.class_name)]
-        least = _SAME_OBJECT if name is None else _SAME_OF_ITS_CLASS
-        pairs = pair_boxes([new[k].corners for k in places], [old.corners for old in olds], least)
-        partners |= {places[mine]: olds[theirs] for mine, theirs in pairs.items()}
-    return partners
+def _look_of(image: ImageRecord) -> list[object]:
+    """All that its PNGs depend on, beside its edits."""
+    objects = [(record.key, box_of(record), record.mask) for record in image.job_objects]
+    return [image.fingerprint, image.class_map, image.partition, objects]

@@ -2,6 +2,8 @@
 
 Version 1 has each image's masks as the job made them in `.parts/`, and perhaps corrected in `instances.json` and
 `semantic/`. The former become the records. The latter are then taken in like any view that a person has changed.
+
+`.parts/` has no boxes, so a change to those shows only when the next job brings the data set's: see `log_differences`.
 """
 
 from collections import defaultdict
@@ -13,23 +15,23 @@ import numpy as np
 
 from boxseg.io.coco_json import Row
 from boxseg.io.files import file_digest, read_json
+from boxseg.io.images import read_header
 from boxseg.io.mask_files import read_indices, read_painted, read_segments
 from boxseg.io.run_lengths import decode_runs
 from boxseg.store.database import Database, create, transaction
 from boxseg.store.edits import Editor
 from boxseg.store.fingerprints import UNKNOWN, inputs_fingerprint
 from boxseg.store.layout import INSTANCES, PANOPTIC, PARTS, Manifest, kind_of, semantic_path, view_path
+from boxseg.store.objects import decode_mask
+from boxseg.store.pairing import NEAR, Pairing, mask_of
 from boxseg.store.parts import Parts
-from boxseg.store.records import ImageRecord, ObjectRecord, Segment, View
+from boxseg.store.records import NO_JOB, ImageRecord, ObjectRecord, Segment, View
 from boxseg.store.replay import ImageState
 from boxseg.store.views import Views, stamp_of
 from boxseg.structures.digests import digest
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.masks import pair_boxes
 from boxseg.structures.records import Corners, StoredMask, unused_id
 from boxseg.structures.rendering import recorded_rendering
-
-_SAME_OBJECT = 0.1  # the IoU from which a corrected annotation's box is that of a mask that the job made
 
 
 def _is_composed(manifest: Manifest) -> bool:
@@ -72,7 +74,9 @@ class _Importer:
         self.coco = read_json(self.path / INSTANCES)
         self.is_corrected = file_digest(self.path / INSTANCES) != self.written.get(INSTANCES)
         self.names = dict(zip(self.classes.ids, self.classes.names, strict=True))
-        self.spare_id = unused_id(row["id"] for row in self.coco["annotations"])
+        has_lost_its_log = views.manifest["format_version"] > 1
+        self.imported = views.manifest["inputs"] if self.is_corrected or has_lost_its_log else None
+        database.reserve_ids(row["id"] for row in self.coco["annotations"])
 
     def run(self) -> Manifest:
         annotations, segments, added = defaultdict(list), {}, {}
@@ -85,9 +89,11 @@ class _Importer:
             added["unknown_id"] = next(unknown, unused_id(self.classes.ids))
         for position, row in enumerate(self.coco["images"]):
             self._import_image(position, row, annotations[row["id"]], segments.get(row["id"]))
+        if self.is_corrected:
+            self._import_images_taken_out()
         for file in (INSTANCES, PANOPTIC):
             if (self.path / file).exists():
-                self.database.save_view(View(file, 0, self.written.get(file, UNKNOWN), "", 0))
+                self.database.save_view(View(file, 0, self.written.get(file, UNKNOWN), "", 0, is_outdated=False))
         return added
 
     def _import_image(self, position: int, row: Row, annotations: list[Row], segments: list[Row] | None) -> None:
@@ -105,6 +111,7 @@ class _Importer:
             upright=row.get("upright", True),
             annotated=row.get("annotated", True),
             split=row.get("split"),
+            imported=self.imported,
         )
         listed = [self._record(image, annotation) for annotation in annotations]
         records = self._as_made(image, listed, part["masks"]) if self.is_corrected and part else listed
@@ -118,11 +125,13 @@ class _Importer:
         key = self.database.save_image(image, position)
         records = [replace(record, fingerprint=image.fingerprint) for record in records]
         records = [replace(record, key=self.database.save_object(key, record)) for record in records]
-        self.database.save_view(View("semantic", key, part.get("png", UNKNOWN), "", 0))
+        self.database.save_view(View("semantic", key, part.get("png", UNKNOWN), "", 0, is_outdated=self.is_corrected))
         if image.partition:
             picture = view_path(self.path, "panoptic", name)
-            self.database.save_view(View("panoptic", key, file_digest(picture), stamp_of(picture) or "", 0))
-        self._protect(image, records, listed, annotations, has_part=bool(part))
+            self.database.save_view(
+                View("panoptic", key, file_digest(picture), stamp_of(picture) or "", 0, is_outdated=False)
+            )
+        self._protect(image, records, annotations, has_part=bool(part))
         if self.is_corrected and not part:
             self._keep_class_map(key)
 
@@ -143,22 +152,15 @@ class _Importer:
 
     def _as_made(self, image: ImageRecord, listed: list[ObjectRecord], masks: list[Row]) -> list[ObjectRecord]:
         """The job's objects, from its `masks` and the boxes that the corrected file has for them."""
-        made, free = [_stored(mask) for mask in masks], list(listed)
-        found: dict[int, ObjectRecord] = {}
-        for place, mask in enumerate(made):
-            if same := next((each for each in free if each.mask.segmentation == mask.segmentation), None):
-                found[place] = free.pop(free.index(same))
-        extents = [decode_runs(mask.segmentation, image.shape).extent or (0, 0, 1, 1) for mask in made]
-        places, others = [k for k in range(len(made)) if k not in found], [each for each in free if not each.crowd]
-        pairs = pair_boxes([extents[k] for k in places], [each.corners for each in others], least=_SAME_OBJECT)
-        found |= {places[mine]: others[theirs] for mine, theirs in pairs.items()}
+        made = [_stored(mask) for mask in masks]
+        extents = (decode_runs(mask.segmentation, image.shape).extent or (0, 0, 1, 1) for mask in made)
+        bare = [ObjectRecord(self.classes.names[0], extent, mask) for extent, mask in zip(extents, made, strict=True)]
+        pairing = Pairing(bare).by_trait(listed, mask_of).by_overlap([each for each in listed if not each.crowd], NEAR)
         records = []
-        for place, mask in enumerate(made):
-            if place not in found:  # it was deleted
-                found[place] = ObjectRecord(self.classes.names[0], extents[place], mask, id=self.spare_id)
-                self.spare_id += 1
-            records.append(replace(found[place], mask=mask, crowd=False, fingerprint=image.fingerprint))
-        records += [each for each in free if each.crowd]
+        for place, record in enumerate(bare):
+            found = pairing.pairs.get(place) or replace(record, id=self.database.new_id())  # if it was deleted
+            records.append(replace(found, mask=record.mask, crowd=False, fingerprint=image.fingerprint))
+        records += [each for each in pairing.unpaired(listed) if each.crowd]
         if self._has_job_boxes(image, records):
             return records
         return [self._with_class_as_drawn(image, record) for record in records]
@@ -198,26 +200,24 @@ class _Importer:
             if file_digest(path) == part.get("png"):
                 image.class_map = path.read_bytes()
 
-    def _protect(
-        self,
-        image: ImageRecord,
-        records: list[ObjectRecord],
-        listed: list[ObjectRecord],
-        annotations: list[Row],
-        has_part: bool,
-    ) -> None:
-        """Log what may be a correction although no comparison can show it, so that the next job keeps it."""
-        editor, now = Editor(self.database, image), {record.id: record for record in listed}
-        states = {row["id"]: row.get("state") for row in annotations}
-        boxes_differ = self.is_corrected and not self._has_job_boxes(image, records)
-        for record in (record for record in records if record.id in now and not record.crowd):
-            if boxes_differ:
-                own = now[record.id]
-                editor.set_fields(record, class_name=own.class_name, corners=own.corners, bbox=own.bbox)
+    def _protect(self, image: ImageRecord, records: list[ObjectRecord], annotations: list[Row], has_part: bool) -> None:
+        """Log the masks that are or may be a person's although no comparison shows it, so that jobs keep them."""
+        editor, states = Editor(self.database, image), {row["id"]: row.get("state") for row in annotations}
+        for record in (record for record in records if record.id in states and not record.crowd):
             if states[record.id] == "rejected":
                 editor.reject(record)
             elif states[record.id] or (self.is_corrected and not has_part):
                 editor.accept(replace(record, state=states[record.id] or "corrected"))
+
+    def _import_images_taken_out(self) -> None:
+        """Those with a part that the corrected file lacks. They are away now, and all ignore once a job has them."""
+        listed = {f"{digest(row['name'])}.json" for row in self.coco["images"]}
+        for part in (read_json(path) for path in (self.path / PARTS).glob("*.json") if path.name not in listed):
+            if (path := semantic_path(self.path, part["name"])).is_file():
+                shape = read_header(path).stored
+                image = ImageRecord(part["name"], "", 0, shape, UNKNOWN, part.get("image"), imported=self.imported)
+                self.database.save_image(image, position=None)
+                Editor(self.database, image).paint_all_ignore()
 
     def _keep_class_map(self, key: int) -> None:
         """With no part to compare them with, either view may be the corrected one. So each stays as it is."""
@@ -226,7 +226,32 @@ class _Importer:
             composed = ImageState(image, self.classes).class_map()
             painted = read_painted(path, composed, self.classes)
             Editor(self.database, image).paint(painted, painted != composed, self.classes)
-            self.database.save_view(View("semantic", key, file_digest(path), "", 0))
+            self.database.save_view(View("semantic", key, file_digest(path), "", 0, is_outdated=False))
+
+
+def log_differences(editor: Editor, imported: ImageRecord, pairing: Pairing, was_taken_out: bool) -> None:
+    """For a job on unchanged data: wherever its boxes differ from the `imported` ones, a person had changed those."""
+    for place, record in enumerate(pairing.new):
+        if was_taken_out:
+            editor.reject(record)
+        elif not (old := pairing.pairs.get(place)):
+            editor.delete(record)
+        elif not any(edit.target == old.key and edit.action == "delete" for edit in imported.edits):
+            own = {name for edit in imported.edits if edit.target == old.key for name in edit.changes}
+            names = [
+                name for name in ("class_name", "difficult", "score") if getattr(old, name) != getattr(record, name)
+            ]
+            names += [] if np.allclose(old.corners, record.corners, rtol=0, atol=0.01) else ["corners", "bbox"]
+            if changes := {name: getattr(old, name) for name in names if name not in own}:
+                editor.set_fields(record, **changes)
+    edited = {edit.target for edit in imported.edits}
+    for old in (old for old in pairing.unpaired(imported.objects) if old.position is not None):
+        if old.key in edited:
+            assert editor.image.key
+            editor.database.save_object(editor.image.key, replace(old, position=None, fingerprint=NO_JOB))
+        else:
+            added = editor.add(old.class_name, decode_mask(old.mask, old.corners, imported.shape), old.corners, old.id)
+            editor.set_fields(added, crowd=old.crowd)
 
 
 def _stored(row: Row) -> StoredMask:

@@ -12,6 +12,7 @@ from boxseg.structures.masks import BoxMask, ClassImage
 from boxseg.structures.windows import Mask, Window
 
 _REPAINTED = 0.9  # of an object's visible pixels; with so many in one other class, the object has changed its class
+_REDRAWN = 0.1  # of a rejected object's box; a patch of this size may be a new mask for it
 _LEAST_OBJECT = 16  # pixels; a smaller speck of paint stays in the class map, but is no object
 
 
@@ -85,6 +86,10 @@ def _unowned_patches(pixels: Mask, owners: list[_Draft]) -> list[BoxMask]:
 def _deal_out(patch: BoxMask, owners: list[_Draft]) -> bool:
     """Give each pixel to the nearest of the objects whose box the patch touches. False if there is none."""
     near = [owner for owner in owners if _touches(patch, owner.before.window)]
+    standing = [owner for owner in near if owner.record.state != "rejected"]
+    if standing:  # a little paint beside a rejected object is meant for its neighbour
+        area = patch.foreground.sum()
+        near = [each for each in near if each.record.state != "rejected" or area >= _REDRAWN * each.before.window.area]
     if len(near) > 1:
         nearest = np.argmin([_distances(owner.before, patch.window) for owner in near], axis=0)
         for number, owner in enumerate(near):

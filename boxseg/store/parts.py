@@ -38,6 +38,7 @@ class Parts:
     def gather_earlier(self) -> None:
         """Before a job: join what stopped jobs left, without any line that a kill has torn."""
         self.path.mkdir(exist_ok=True)
+        (self.path / "reuse").touch()  # without the folder, all is redone; and git or a bucket would drop an empty one
         if not (files := self._files()):
             return
         results = Results(files)

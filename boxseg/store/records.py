@@ -6,6 +6,10 @@ from typing import Any, Literal, NamedTuple
 from boxseg.structures.records import Corners, Id, MaskState, StoredMask
 
 Action = Literal["accept", "reject", "delete", "replace", "add", "set_class", "set_fields", "paint", "undo"]
+NO_JOB = "no job"
+"""The fingerprint of an object that a person has added, or whose box no job has any more."""
+BACKGROUND, IGNORE = 0, -1
+"""What a `paint` edit has for those two, in place of a class's name."""
 
 
 @dataclass(slots=True)
@@ -75,6 +79,8 @@ class ImageRecord:
     annotated: bool = True
     split: str | None = None
     segments: list[Segment] | None = None
+    imported: str | None = None
+    """Set while its boxes are those of a COCO file that may have been corrected: the folder's `inputs` at the time."""
 
     class_map: bytes | None = None
     """A PNG file, where the class map is more than the objects' masks painted over each other."""
@@ -83,6 +89,11 @@ class ImageRecord:
     key: int | None = None
     objects: list[ObjectRecord] = field(default_factory=list)
     edits: list[Edit] = field(default_factory=list)
+
+    @property
+    def job_objects(self) -> list[ObjectRecord]:
+        """Those that the latest job had boxes for."""
+        return [record for record in self.objects if record.fingerprint == self.fingerprint]
 
 
 class View(NamedTuple):
@@ -97,3 +108,5 @@ class View(NamedTuple):
     """Its size and time. While those stay the same, it need not be read to know that nobody has changed it."""
     shows: int
     """The number of the latest edit that it shows."""
+    is_outdated: bool
+    """Whether it is to be written anew even so: a job has replaced its records, or a person has changed it."""

@@ -12,7 +12,7 @@ from PIL import Image
 from boxseg.io.mask_files import segments_in
 from boxseg.io.run_lengths import decode_runs
 from boxseg.store.objects import decode_mask, encode_mask
-from boxseg.store.records import Edit, ImageRecord, ObjectRecord, Segment
+from boxseg.store.records import BACKGROUND, Edit, ImageRecord, ObjectRecord, Segment
 from boxseg.structures.masks import BoxMask, ClassImage, compose
 from boxseg.structures.partition import Partition, Segments
 from boxseg.structures.records import Box, ClassMap, Sample
@@ -29,7 +29,8 @@ class ImageState:
         undone = {edit.target for edit in edits if edit.action == "undo"}
         self.edits = [edit for edit in edits if edit.action != "undo" and edit.number not in undone]
         self._latest = {edit.target: edit.number for edit in self.edits}
-        self._edited = {record.key: record for record in image.objects}
+        self.edited = {record.key: record for record in image.objects}
+        """Every record by its key, with its edits applied; also those that are deleted or gone."""
         self._history: list[tuple[Edit, list[ObjectRecord]]] = []
         """Each edit that applies, with its object before and after."""
         for edit in self.edits:
@@ -44,8 +45,8 @@ class ImageState:
         if edit.action == "paint":
             self._history.append((edit, []))
             return
-        before = self._edited[edit.target]
-        self._edited[edit.target] = after = replace(before, **changes)
+        before = self.edited[edit.target]
+        self.edited[edit.target] = after = replace(before, **changes)
         self._history.append((edit, [each for each in (before, after) if self._is_there(each)]))
 
     def _is_there(self, record: ObjectRecord) -> bool:
@@ -60,7 +61,7 @@ class ImageState:
 
     @cached_property
     def _visible(self) -> list[ObjectRecord]:
-        return [record for record in self._edited.values() if record.state != "deleted" and self._is_there(record)]
+        return [record for record in self.edited.values() if record.state != "deleted" and self._is_there(record)]
 
     @cached_property
     def objects(self) -> list[ObjectRecord]:
@@ -70,9 +71,16 @@ class ImageState:
         ids, owners = self._edited_partition
         pixels = {key: id for id, key in owners.items()}
         return [
-            replace(record, mask=encode_mask(BoxMask.of(ids == pixels.get(record.key, -1)), self.shape))
+            replace(record, mask=encode_mask(mask, self.shape)._replace(quality=record.mask.quality))
             for record in self._visible
+            for mask in [BoxMask.of(ids == pixels.get(record.key, -1))]
         ]
+
+    @property
+    def outdated_deletions(self) -> list[ObjectRecord]:
+        """The deleted objects whose box or image has changed since, so that a person should look at them again."""
+        deleted = (record for record in self.edited.values() if record.state == "deleted" and self._is_there(record))
+        return list(filter(self.is_outdated, deleted))
 
     def is_unused(self, record: ObjectRecord) -> bool:
         """Whether it is a detection that explains no segment of a partition."""
@@ -148,9 +156,9 @@ class ImageState:
         return semantic
 
     def _painted(self, edit: Edit) -> Iterator[tuple[int, Mask]]:
-        """A `paint` edit names a class, or has 0 for background or −1 for ignore."""
+        """The indices and the pixels of a `paint` edit. A class that the folder has lost is ignore."""
         for what, code in edit.changes.get("pixels", ()):
-            index = 0 if what == 0 else self.classes.labels.get(what, self.classes.ignore_index)
+            index = 0 if what == BACKGROUND else self.classes.labels.get(what, self.classes.ignore_index)
             yield index, decode_runs(code, self.shape).mask()
 
     def reviewed_pixels(self) -> Mask:
@@ -159,8 +167,9 @@ class ImageState:
         for edit, versions in self._history:
             for _, pixels in self._painted(edit):
                 reviewed |= pixels
-            for record in versions if "state" in edit.changes else ():
-                reviewed[self.mask(record).window.slices] = True
+            if "state" in edit.changes:
+                for record in versions:
+                    reviewed[self.mask(record).window.slices] = True
         return reviewed
 
     @cached_property
@@ -168,7 +177,7 @@ class ImageState:
         """The (H, W) segment ids, and the key of each known segment's object. What an object gives up is unknown."""
         assert self.image.partition
         ids, visible = segments_in(Image.open(io.BytesIO(self.image.partition))), {r.key: r for r in self._visible}
-        made = {r.position: r for r in self.image.objects if r.fingerprint == self.image.fingerprint}
+        made = {record.position: record for record in self.image.job_objects}
         owners = {
             segment.id: record.key
             for segment in self.image.segments or ()
@@ -178,8 +187,9 @@ class ImageState:
         }
         taken = {segment.id for segment in self.image.segments or ()}
         free = (id for id in range(1, 1 << 24) if id not in taken)
-        drawn = [record for key, record in visible.items() if key in self._latest and key not in owners.values()]
-        for record in sorted(drawn, key=lambda record: self._latest[record.key]):
+        drawn_at = {edit.target: edit.number for edit in self.edits if "mask" in edit.changes}
+        drawn = [record for key, record in visible.items() if key in drawn_at and key not in owners.values()]
+        for record in sorted(drawn, key=lambda record: drawn_at[record.key]):
             owners[id := next(free)] = record.key
             self.mask(record).paint(ids, id)
         return ids, owners

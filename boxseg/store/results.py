@@ -77,7 +77,7 @@ def image_record(
         masks = (StoredMask(*mask) for mask in part["masks"])
     elif earlier:
         image.class_map, image.partition, image.segments = earlier.class_map, earlier.partition, earlier.segments
-        made = [record for record in earlier.objects if record.fingerprint == image.fingerprint]
+        made = replace(earlier, fingerprint=image.fingerprint).job_objects
         if detecting:
             return replace(image, objects=[replace(record) for record in made])
         masks = (record.mask for record in made if not record.crowd)

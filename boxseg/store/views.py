@@ -7,7 +7,8 @@ import logging
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -67,6 +68,8 @@ class Views:
     """Whether the folder is to stay as it is. Then `database` is a private copy."""
     mending: bool = False
     """Whether a PNG that cannot be decoded is written anew, as a job does, and not reported."""
+    _unchanged: set[tuple[str, str | None, str]] = field(default_factory=set, init=False)
+    """Files whose time has changed, as copying does, but that have been read and are as they were written."""
 
     @cached_property
     def classes(self) -> ClassMap:
@@ -85,38 +88,61 @@ class Views:
         return (INSTANCES, PANOPTIC) if self.kind == "partitions" else (INSTANCES,)
 
     def _all(self, database: Database) -> Iterator[tuple[str, View, bool]]:
-        """Each view's path and record, and whether it lacks an edit. One that was never written has no digest."""
-        views, latest, root = database.views(), database.latest_edits(), os.fspath(self.path)
-        for file in self._json_files:
-            view = views.get((0, file)) or View(file, 0, "", "", -1)
-            yield f"{root}/{file}", view, view.shows < max(latest.values(), default=0)
-        for name, key in database.image_keys().items():
-            for file in self._image_files:
-                view = views.get((key, file)) or View(file, key, "", "", -1)
-                yield f"{root}/{file}/{name}.png", view, view.shows < latest.get(key, 0)
+        """Each view's path and record, and whether it is to be written anew."""
+        views, latest = database.views(), database.latest_edits()
+        files = [(file, 0, "") for file in self._json_files]
+        files += [(file, key, name) for name, key in database.image_keys().items() for file in self._image_files]
+        latest[0] = max(latest.values(), default=0)
+        for file, key, name in files:
+            view = views.get((key, file)) or View(file, key, digest="", stamp="", shows=0, is_outdated=True)
+            yield self._path(view, name), view, view.is_outdated or view.shows < latest.get(key, 0)
 
-    def _is_changed(self, path: str, view: View) -> bool:
-        return bool(view.digest) and stamp_of(path) not in (None, view.stamp) and file_digest(Path(path)) != view.digest
+    def _path(self, view: View, name: str) -> str:
+        return f"{self.path}/{view.file}/{name}.png" if view.image else f"{self.path}/{view.file}"
+
+    def _is_changed(self, path: str, view: View, stamp: str | None) -> bool:
+        """Whether the file is there, and is not the one that boxseg wrote."""
+        if not view.digest or stamp in (None, view.stamp) or (path, stamp, view.digest) in self._unchanged:
+            return False
+        if file_digest(Path(path)) != view.digest:
+            return True
+        self._unchanged.add((path, stamp, view.digest))
+        return False
 
     def are_current(self) -> bool:
         with transaction(self.database) as database:
             return not any(
-                lags or (stamp := stamp_of(path)) is None or (stamp != view.stamp and self._is_changed(path, view))
-                for path, view, lags in self._all(database)
+                is_due or not (stamp := stamp_of(path)) or self._is_changed(path, view, stamp)
+                for path, view, is_due in self._all(database)
             )
 
-    def synchronise(self) -> None:
-        """The edits are on disk before any file is written over, so a kill in between loses none."""
+    def have_changed(self, database: Database, image: ImageRecord | None) -> bool:
+        """Whether a person has changed a file that concerns one image, or any."""
+        if image:
+            views = ((self._path(view, image.name), view) for view in database.views(image.key).values())
+        else:
+            views = ((path, view) for path, view, _ in self._all(database))
+        return any(self._is_changed(path, view, stamp_of(path)) for path, view in views)
+
+    @contextmanager
+    def taken_in(self) -> Iterator[Database]:
+        """A transaction in which files may be written over, since people's changes to them are on disk as edits."""
         while True:
             with transaction(self.database, write=True) as database:
-                if not self.take_in(database):
-                    if not self.read_only and read_manifest(self.path).get("complete"):
-                        self.write(database)
+                if not self._take_in(database):
+                    yield database
                     return
 
-    def take_in(self, database: Database) -> bool:
+    def synchronise(self) -> None:
+        with self.taken_in() as database:
+            if not self.read_only and read_manifest(self.path).get("complete"):
+                self.write(database)
+
+    def _take_in(self, database: Database) -> bool:
         """Log what people have changed in the files as edits. Returns whether any file had been changed."""
-        changed = [(Path(path), view) for path, view, _ in self._all(database) if self._is_changed(path, view)]
+        changed = [
+            (Path(path), view) for path, view, _ in self._all(database) if self._is_changed(path, view, stamp_of(path))
+        ]
         for path, view in changed:
             found = view._replace(digest=file_digest(path), stamp=stamp_of(path) or "")
             before = database.latest_edit()
@@ -132,7 +158,7 @@ class Views:
                 log.info("%s was changed, which is taken in as %d edits", path, count)
             if not view.image and not self.read_only:
                 set_aside(self.path, path)  # it may hold keys that boxseg does not know
-            database.save_view(found._replace(shows=-1))
+            database.save_view(found._replace(is_outdated=True))
         return bool(changed)
 
     @staticmethod
@@ -144,13 +170,12 @@ class Views:
         )
 
     def _take_in_file(self, database: Database, path: Path, view: View) -> None:
-        shows = database.latest_edit() if view.shows < 0 else view.shows
         if not view.image:
             take_in = take_in_instances if view.file == INSTANCES else take_in_panoptic
-            take_in(database, path, self.classes, shows)
+            take_in(database, path, self.classes, view.shows)
             return
         image = database.image(view.image)
-        written, state = ImageState(image, self.classes, until=shows), ImageState(image, self.classes)
+        written, state = ImageState(image, self.classes, until=view.shows), ImageState(image, self.classes)
         if view.file == "panoptic":
             ids = read_segments(path, image.shape)
             if all((ids != each.segment_ids()).any() for each in (written, state)):
@@ -173,16 +198,16 @@ class Views:
     def write(self, database: Database) -> dict[str, str]:
         """Write each file that is missing or lacks an edit. Returns the fingerprints of the JSON files."""
         latest = database.latest_edit()
-        due = [(Path(path), view) for path, view, lags in self._all(database) if lags or not stamp_of(path)]
+        due = [(Path(path), view) for path, view, is_due in self._all(database) if is_due or not stamp_of(path)]
         pictures = [(path, view) for path, view in due if view.image]
         for start in range(0, len(pictures), _AT_ONCE):
             batch = [(path, view, database.image(view.image)) for path, view in pictures[start : start + _AT_ONCE]]
             for view in map_cores(lambda each: self._write_picture(*each), batch):
-                database.save_view(view._replace(shows=latest))
+                database.save_view(view._replace(shows=latest, is_outdated=False))
         for path, view in due:
             if not view.image:
                 self._write_json(database, path)
-                database.save_view(View(view.file, 0, file_digest(path), stamp_of(path) or "", latest))
+                database.save_view(View(view.file, 0, file_digest(path), stamp_of(path) or "", latest, False))
         merged = database.json_digests()
         if (manifest := read_manifest(self.path)).get("complete") and manifest.get("merged") != merged:
             write_manifest(self.path, manifest | {"merged": merged})

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -90,3 +92,31 @@ def test_a_corrected_prediction_and_a_folder_without_parts_open_whole(expected):
     assert {each.id for each in folder.objects()} == expected.keys()
     assert (folder.mask(1000) == expected[1000][1]).all()
     assert boxseg.convert(folder, "coco", to="coco").is_file()
+
+
+def test_crowds_boxes_and_images_that_were_changed_outlast_label_but_pin_nothing_else():
+    document = json.loads((file := Path("labels/instances.json")).read_text())
+    moved, difficult, deleted, neighbour = document["annotations"][:4]
+    moved["bbox"][2] += 3
+    difficult["difficult"] = 1
+    crowd = {"id": 500, "image_id": moved["image_id"], "category_id": 1, "bbox": [0, 0, 9, 5], "iscrowd": 1}
+    document["annotations"].append(crowd | {"segmentation": [[0, 0, 9, 0, 9, 5, 0, 5]], "area": 45})
+    gone = document["images"].pop()
+    document["annotations"] = [r for r in document["annotations"] if r["image_id"] != gone["id"] and r is not deleted]
+    file.write_text(json.dumps(document))
+    assert gone["name"] not in boxseg.LabelFolder("labels").samples
+
+    folder = boxseg.LabelFolder(boxseg.label("data", "labels"))
+    rows = COCO(file).anns
+    assert (rows[moved["id"]]["bbox"], rows[difficult["id"]]["difficult"]) == (moved["bbox"], 1)
+    assert (rows[500]["iscrowd"], deleted["id"] in rows) == (1, False)
+    assert set(class_map("labels", gone["name"]).ravel()) == {255}
+    assert {each.state for each in folder.objects(gone["name"])} == {"rejected"}
+    assert neighbour["id"] not in [edit.id for edit in folder.history()]
+
+
+def test_processes_that_migrate_at_once_lose_no_edit():
+    script = "import boxseg, sys\nfor id in sys.argv[1:]: boxseg.LabelFolder('labels').reject(id)"
+    processes = [subprocess.Popen([sys.executable, "-c", script, str(k), str(k + 3)]) for k in (1, 2, 3)]
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert sorted(edit.id for edit in boxseg.LabelFolder("labels").history()) == [1, 2, 3, 4, 5, 6]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -155,7 +156,7 @@ def test_a_change_to_a_lagging_view_does_not_take_newer_edits_back(folder):
 def test_a_semantic_models_class_map_can_be_painted(trained, voc, tmp_path):
     folder = LabelFolder(boxseg.predict(trained, voc, tmp_path / "masks", split="val"))
     painted = paint(folder, (rectangle(0, 0, 30, 30), 2), name="im8")
-    (folder.path / ".parts").rmdir()
+    shutil.rmtree(folder.path / ".parts")
     assert boxseg.predict(trained, voc, folder, split="val").written == 3
     assert (np.array(Image.open(folder.path / "semantic/im8.png")) == painted).all()
     with pytest.raises(BoxsegError, match="no objects"):
@@ -188,6 +189,7 @@ def test_an_unknown_segment_that_is_given_a_class_becomes_an_object(voc, tmp_pat
         (lambda folder: write(folder.path / "instances.json", "{"), "not valid JSON"),
         (lambda folder: change_json(folder, lambda d: d["categories"][0].update(name="cow")), "category cow"),
         (lambda folder: change_json(folder, lambda d: d["annotations"][0].update(segmentation=[])), "annotation 1"),
+        (lambda folder: change_json(folder, lambda d: d["annotations"][0].update(image_id=99)), "image_id 99"),
         (lambda folder: change_json(folder, lambda d: d.pop("images")), "damaged"),
     ],
 )
@@ -213,3 +215,33 @@ def test_a_folder_that_cannot_be_written_is_read_with_its_changes(folder, monkey
     monkeypatch.setattr(os, "access", lambda path, mode: False)  # the tests may run as root, who can write anywhere
     assert summary(folder) == [(2, "square", "generated")]
     assert {path: path.read_bytes() for path in folder.path.rglob("*") if path.is_file()} == before
+
+
+def test_renumbered_annotations_are_still_the_same_objects(folder):
+    def change(document):
+        for row in document["annotations"]:
+            row["id"] -= 1
+        document["annotations"][3]["category_id"] = 3 - document["annotations"][3]["category_id"]
+
+    change_json(folder, change)
+    assert [(edit.action, edit.id) for edit in folder.history()] == [("set_class", 4)]
+
+
+def test_an_open_folder_sees_paint_and_new_classes(folder, tmp_path):
+    paint(folder, (cut := rectangle(0, 0, 48, 26), 0))
+    assert not (folder.mask(1) & cut).any()
+    write(data := tmp_path / "data/boxes.csv", data.read_text() + "im0.png,ant,1,1,9,9\n")
+    boxseg.label(data, folder)
+    assert (folder.class_map("im0") == np.array(Image.open(folder.path / "semantic/im0.png"))).all()
+    assert len(folder.objects()) == 9
+
+
+def test_a_little_paint_beside_a_rejected_object_goes_to_its_neighbour(tmp_path):
+    fabricate.table(tmp_path, 1)
+    data = write(tmp_path / "boxes.csv", "file,class,x1,y1,x2,y2\nim0.png,dog,10,10,30,30\nim0.png,dog,25,10,60,40")
+    folder = LabelFolder(boxseg.label(data, tmp_path / "labels", method="box"))
+    folder.reject(2)
+    paint(folder, (rectangle(30, 12, 33, 16), 1))
+    assert summary(folder) == [(1, "dog", "corrected"), (2, "dog", "rejected")]
+    paint(folder, (rectangle(40, 12, 58, 38), 1))
+    assert folder.mask(2).sum() == 18 * 26

@@ -291,6 +291,9 @@ def test_a_wrong_edit_is_refused_and_leaves_no_trace(folder, edit, message):
 def test_a_folder_without_its_database_is_rebuilt_from_its_views(folder):
     folder.replace(1, rectangle(20, 25, 28, 35))
     folder.reject(3)
+    folder.delete(5)
+    folder.set_class(7, "disc" if folder.objects("im3")[0].class_name == "square" else "square")
+    folder.add("im3", rectangle(0, 0, 9, 5), "disc")
     before, class_maps = folder.objects(), [class_map(folder, name) for name in ("im0", "im1")]
     (folder.path / "masks.sqlite").unlink()
     assert LabelFolder(folder).objects() == before
@@ -316,3 +319,55 @@ def test_finished_masks_become_a_label_folder(voc, tmp_path):
     assert boxseg.evaluate(boxseg.label(voc, tmp_path / "b", method="ground-truth"), voc).miou == 1
     with pytest.raises(BoxsegError, match="has a box but no mask"):
         boxseg.label(fabricate.table(tmp_path / "table"), tmp_path / "c", method="ground-truth")
+
+
+def test_a_kill_just_after_the_views_are_written_makes_no_further_edit(folder, monkeypatch):
+    before = folder.mask(3)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt), folder.editing():
+        patch.setattr("boxseg.store.database.Database.json_digests", interrupt)
+        folder.add("im0", rectangle(0, 0, 9, 5), "disc")
+        folder.reject(3)
+        folder.delete(5)
+    assert 9 in annotations(folder.path / "instances.json")
+    assert [edit.action for edit in LabelFolder(folder).history()] == ["add", "reject", "delete"]
+    assert (folder.mask(3) == before).all()
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (["dog,10,10,30,30"], [(2, "generated", False)]),
+        (["dog,10,10,30,30", "dog,22,10,50,30"], [(2, "generated", False), (3, "generated", False)]),
+        (["dog,10,10,30,30", "cat,10,10,30,30"], [(2, "generated", False), (3, "generated", False)]),
+        (["dog,10,10,30,30", "dog,11,10,30,30"], [(2, "generated", False), (1, "deleted", True)]),
+    ],
+    ids=["taken out too", "a box nearby", "another class", "moved"],
+)
+def test_a_deleted_duplicate_swallows_no_other_box(tmp_path, rows, expected):
+    def label(*rows):
+        write(data, "\n".join(["file,class,x1,y1,x2,y2", *(f"im0.png,{row}" for row in rows)]))
+        return LabelFolder(boxseg.label(data, tmp_path / "labels", method="box"))
+
+    data = fabricate.table(tmp_path, 1)
+    label("dog,10,10,30,30", "dog,10,10,30,30").delete(1)
+    assert [(each.id, each.state, each.outdated) for each in label(*rows).objects()] == expected
+
+
+def test_an_added_object_and_its_box_in_the_data_set_are_one(folder, tmp_path):
+    added, data = folder.add("im0", drawn := rectangle(0, 0, 9, 5), "disc"), tmp_path / "data/boxes.csv"
+    write(data, data.read_text() + "im0.png,disc,0,0,9,6\n")
+    label_again(folder)
+    assert [(each.id, each.outdated) for each in folder.objects("im0")] == [(1, False), (2, False), (added, True)]
+    assert (folder.mask(added) == drawn).all()
+
+
+def test_reading_and_replacing_a_mask_keeps_its_unsure_part(tmp_path):
+    folder = LabelFolder(boxseg.label(fabricate.table(tmp_path), tmp_path / "labels", method="box-i"))
+    box = rectangle(*map(int, folder.objects()[0].box))
+    assert 0 < folder.mask(1, sure=True).sum() < box.sum() / 3
+    folder.replace(1, folder.mask(1))
+    assert (folder.mask(1, sure=True) == box).all()
