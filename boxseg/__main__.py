@@ -1,4 +1,4 @@
-from boxseg.cli.main import run
+from boxseg.cli import run
 
 if __name__ == "__main__":
     run()

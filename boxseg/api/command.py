@@ -69,7 +69,9 @@ def command(function: Function) -> Function:
             bound = signature.bind(*args, **kwargs)
         except TypeError as error:
             raise BoxsegError(f"{function.__name__}: {error}") from None
-        for name in own.keys() & bound.arguments.keys():
+        if type(bound.arguments.get("device")).__module__ == "torch":
+            bound.arguments["device"] = str(bound.arguments["device"])
+        for name in (name for name in own if name in bound.arguments):
             try:
                 bound.arguments[name] = fitted(bound.arguments[name], own[name].annotation)
             except ValueError:

@@ -8,11 +8,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from boxseg.api.command import PathLike, command, generator_options
+from boxseg.structures.panoptic_recipe import PanopticRecipe
 
 if TYPE_CHECKING:
     from boxseg.datamodules.formats.reader import Reader
     from boxseg.engine.folder_job import Summary
     from boxseg.labelgen.registry import Method
+
+RECIPE = PanopticRecipe
+
+
+def resolve_recipe(config: PathLike, settings: Mapping[str, Any] | None, **named: Any) -> PanopticRecipe:
+    """The recipe `config`, changed by the `settings`, and then by the `named` options that are settings too."""
+    from boxseg.engine.recipes import load_panoptic_recipe
+
+    given = {key: value for key, value in named.items() if value is not None}
+    return load_panoptic_recipe(os.fspath(config), {**(settings or {}), **given})
 
 
 @command
@@ -70,13 +81,12 @@ def panoptic(
     """
     from boxseg.engine.detections import BoxSource, DataSource
     from boxseg.engine.partitioning import partition_source
-    from boxseg.engine.recipes import load_panoptic_recipe
     from boxseg.structures.reading import Reading
 
     return partition_source(
         DataSource(data, split, images, Reading.of(format, columns, bands, levels, page)),
         Path(out),
-        recipe=load_panoptic_recipe(os.fspath(config), {**(settings or {}), **({"method": method} if method else {})}),
+        recipe=resolve_recipe(config, settings, method=method),
         boxes=BoxSource(detections, detector, min_score, category_ids),
         known=known,
         masks_from=masks_from,

@@ -9,13 +9,32 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from boxseg.api.command import PathLike, command
 from boxseg.structures.errors import BoxsegError
+from boxseg.structures.recipe import Recipe
 
 if TYPE_CHECKING:
     from boxseg.datamodules.formats.reader import Reader
     from boxseg.engine.trained import Trained
     from boxseg.labelgen.base import Generator
 
+RECIPE = Recipe
 _SEEDS = 1 << 31
+
+
+def resolve_recipe(
+    config: PathLike, settings: Mapping[str, Any] | None, out: PathLike | None, wandb: str | None, **named: Any
+) -> Recipe:
+    """The recipe `config`, changed by the `settings`, and then by the `named` options that are settings too.
+
+    A run that was begun in `out` keeps its own methods.
+    """
+    from boxseg.engine.recipes import load_recipe
+    from boxseg.engine.run_record import own_settings
+    from boxseg.store.run_folder import RunFolder
+
+    named["wandb.project"] = wandb
+    given = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in named.items() if v is not None}
+    own = own_settings(RunFolder(Path(out))) if out else None
+    return load_recipe(os.fspath(config), {**(settings or {}), **given}, own=own)
 
 
 @command
@@ -71,18 +90,14 @@ def train(
         >>> stop = EarlyStopping("val/box_miou", mode="max")
         >>> run = boxseg.train("boxes.csv", "run", settings={"trainer.callbacks": [stop]})
     """
-    from boxseg.engine.recipes import load_recipe, without_placement
+    from boxseg.engine.recipes import without_placement
     from boxseg.engine.rounds import Request, train_in_rounds
-    from boxseg.engine.run_record import own_settings
     from boxseg.engine.splits import Selection
-    from boxseg.store.run_folder import RunFolder
     from boxseg.structures.reading import Reading
 
     if not 0 <= seed < _SEEDS:
         raise BoxsegError(f"--seed must be from 0 to {_SEEDS - 1}, not {seed}")
-    named = {"labels": labels, "rounds": rounds, "wandb.project": wandb, "true_masks": true_masks}
-    given = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in named.items() if v is not None}
-    recipe = load_recipe(os.fspath(config), {**(settings or {}), **given}, own=own_settings(RunFolder(Path(out))))
+    recipe = resolve_recipe(config, settings, out, wandb, labels=labels, rounds=rounds, true_masks=true_masks)
     recipe, device, devices = without_placement(recipe, device, devices)
     selection = Selection(
         sources=[data] if isinstance(data, str | os.PathLike) else list(data),

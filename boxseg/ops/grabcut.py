@@ -26,6 +26,7 @@ class Energy:
     """Weights are in nats per pixel, and lengths in pixels of the crop."""
 
     rounds: int = 2
+    """How many times the mixtures are fitted and the cut is made."""
     components: int = 5
     """Gaussians in each colour mixture."""
     noise: float = 0.01
@@ -65,6 +66,7 @@ class Energy:
     steps: int = 100
     """Of the solver, in each round."""
     last_steps: int = 60
+    """The same in the last round."""
 
     def plain(self) -> "Energy":
         """The paper's energy: colour mixtures and a boundary term, nothing else."""

@@ -60,16 +60,21 @@ def parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     names = _Names(vars(builtins) | getattr(function, "__globals__", {}))
     found = {}
     for name, parameter in signature(target).parameters.items():
-        kind = parameter.annotation
-        if kind is parameter.empty:
-            kind = type(parameter.default) if isinstance(parameter.default, bool | str) else Any
+        if parameter.kind not in _VARIADIC:
+            found[name] = parameter.replace(annotation=_type_of(parameter, names))
+    return found
+
+
+def _type_of(parameter: inspect.Parameter, names: _Names) -> Any:
+    kind = parameter.annotation
+    if kind is parameter.empty:
+        return type(parameter.default) if isinstance(parameter.default, bool | str) else Any
+    try:
         while isinstance(kind, str):  # an annotation is code of the function's own module
             kind = eval(kind, {}, names)
-        if parameter.default is None:
-            kind = Union[kind, None]  # noqa: UP007 - not every annotation supports `|`
-        if parameter.kind not in _VARIADIC:
-            found[name] = parameter.replace(annotation=kind)
-    return found
+        return Union[kind, None] if parameter.default is None else kind  # noqa: UP007 - not all support `|`
+    except (AttributeError, SyntaxError, TypeError):  # an annotation that is a remark, and no type
+        return Any
 
 
 def constructor(target: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,7 +11,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import boxseg
-from boxseg.cli.main import main as command
+from boxseg.cli import main as command
 from boxseg.experiments.benchmarks.harness import OUT, fresh, show
 from boxseg.experiments.benchmarks.workloads import workload
 from boxseg.store.label_folder import LabelFolder

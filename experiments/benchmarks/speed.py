@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from boxseg.cli.main import main as command
+from boxseg.cli import main as command
 from boxseg.datamodules.labelled import LabelledImages
 from boxseg.datamodules.sampling import Draw
 from boxseg.datamodules.semantic import SemanticCrops

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import boxseg
 import fabricate
-from boxseg.cli.main import main
+from boxseg.cli import main
 from boxseg.engine.data import load_dataset
 from boxseg.io.files import claim
 from boxseg.labelgen.registry import create_generator

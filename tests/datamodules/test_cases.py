@@ -11,7 +11,7 @@ import pytest
 import boxseg
 import fabricate
 from boxseg import BoxsegError
-from boxseg.cli.main import main
+from boxseg.cli import main
 from boxseg.io.images import read_sample
 from fabricate import save, scene, voc_object, write
 

@@ -10,7 +10,7 @@ import pytest
 import boxseg
 import fabricate
 import released
-from boxseg.cli.main import main
+from boxseg.cli import main
 
 EXAMPLES = json.loads((released.FOLDER / "examples.json").read_text())
 

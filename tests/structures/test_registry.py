@@ -30,7 +30,7 @@ class Drawing:
 
 
 class Bare:
-    def __init__(self, needed, count=3, name="a"):
+    def __init__(self, needed, count: "how many" = 3, name="a"):  # noqa: F722
         self.values = needed, count, name
 
 
