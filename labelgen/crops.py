@@ -18,16 +18,16 @@ def stretch(image: NDArray[np.uint8], window: Window, margin: int) -> NDArray[np
     """`window` stretched to `BOX` pixels, with `margin` pixels round it; the image's border is repeated."""
     context = window.grown(margin / BOX, image.shape)
     zoom = np.divide(BOX, window.shape)
+    # Shrink by averaging first, since the warp alone would skip pixels. All pairs are (y, x).
     reduced = np.maximum(1, np.rint(np.minimum(1, zoom) * context.shape)).astype(int)
     source = resize_image(image[context.slices], (reduced[0], reduced[1]))
     shrink = reduced / context.shape
-    step = shrink / zoom
+    step = shrink / zoom  # pixels of `source` for each of the crop
     top, left = (window.y0 - context.y0, window.x0 - context.x0) * shrink + (0.5 - margin) * step - 0.5
     matrix = np.array([[step[1], 0, left], [0, step[0], top]])
+    side = BOX + 2 * margin
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(
-        cv2.warpAffine(source, matrix, (BOX + 2 * margin,) * 2, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    )
+    return np.asarray(cv2.warpAffine(source, matrix, (side, side), flags=flags, borderMode=cv2.BORDER_REPLICATE))
 
 
 def _visible(shape: tuple[int, ...], window: Window, margin: int) -> NDArray[np.uint8]:
@@ -44,16 +44,11 @@ def cut_out(
     boxes: Sequence[tuple[Scene, Window]], boundaries: Boundaries, margin: int
 ) -> list[list[NDArray[np.uint8]]]:
     """The host's part: the images, their visible parts and, if the user gave maps, their boundaries."""
-    layers = [
-        [stretch(scene.image, window, margin) for scene, window in boxes],
-        [_visible(scene.image.shape, window, margin) for scene, window in boxes],
-        [
-            stretch(whole, window, margin)
-            for scene, window in boxes
-            if (whole := boundaries.given_map(scene)) is not None
-        ],
-    ]
-    return [layer for layer in layers if layer]
+    images = [stretch(scene.image, window, margin) for scene, window in boxes]
+    visible = [_visible(scene.shape, window, margin) for scene, window in boxes]
+    maps = [(boundaries.given_map(scene), window) for scene, window in boxes]
+    given = [stretch(whole, window, margin) for whole, window in maps if whole is not None]
+    return [images, visible, given] if given else [images, visible]
 
 
 def make_crops(layers: list[NDArray[np.uint8]], boundaries: Boundaries, batch: int) -> Crops:

@@ -74,11 +74,10 @@ class Mcg(Generator):
         """One hierarchy for the finest scale's boundaries and one for the mean of all scales, on the same leaves."""
         if self.folder:
             return read_proposals(self.inputs(scene.name)[0], scene.image.shape[:2])
-        shape = shrunk(scene.image.shape, int(np.clip(ZOOM * max(scene.image.shape[:2]), *SIZES)))
-        maps = [
-            resize_image(self.boundary_net.whole(scene, shrunk(shape, round(max(shape) * s) or 1)), shape)
-            for s in SCALES
-        ]
+        longest = int(np.clip(ZOOM * max(scene.shape), *SIZES))
+        shape = shrunk(scene.shape, longest)
+        views = [shrunk(shape, max(1, round(max(shape) * scale))) for scale in SCALES]
+        maps = [resize_image(self.boundary_net.whole(scene, view), shape) for view in views]
         combined = np.mean(maps, 0)
         graph = RegionGraph(find_leaves(maps[0], resize_image(scene.image, shape), self.leaves))
         strengths = graph.strengths(combined)

@@ -1,5 +1,6 @@
 """A quality score for the masks of methods that have none of their own."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +12,15 @@ from boxseg.structures.masks import BoxMask
 from boxseg.structures.records import Pixels
 from boxseg.structures.windows import Window
 
-_SIDE, _CONTEXT_SIDE = 32, 48
+_SIDE, _CONTEXT_SIDE = 32, 48  # pixels to which the box, and the box with its ring, are sampled
+_RING = 0.25  # of the box's size, on each side
+_SMOOTHING = 0.003  # added to each colour's share, so that a rare one proves little
+_TRUST = 0.7  # the power of the colours' odds
 _LEVELS = 6  # of each channel in the histograms
 _STEPS = (np.arange(256) * _LEVELS // 256).astype(np.uint8)
 _PLACE_VALUES = _LEVELS ** np.arange(3.0)[None]
 _PRIOR_ODDS = np.exp(1.2 - 2 * np.add.outer(*[np.linspace(-1, 1, _SIDE) ** 2] * 2))
+"""The odds of foreground at each place in the box, which fall from its centre."""
 
 
 def _sampled(pixels: NDArray[np.uint8], side: int) -> NDArray[Any]:
@@ -23,6 +28,7 @@ def _sampled(pixels: NDArray[np.uint8], side: int) -> NDArray[Any]:
 
 
 def _bins(pixels: Pixels, side: int) -> NDArray[Any]:
+    """(side, side): the histogram bin of each sampled pixel's colour."""
     return cv2.transform(cv2.LUT(_sampled(pixels, side), _STEPS), _PLACE_VALUES)
 
 
@@ -30,16 +36,24 @@ def _histogram(bins: NDArray[Any]) -> NDArray[np.int64]:
     return np.bincount(bins.ravel(), minlength=_LEVELS**3)
 
 
+def _colour_odds(window: Window, image: Pixels) -> NDArray[np.float64] | float:
+    """For each sampled pixel of the box, how much commoner its colour is inside the box than in a ring round it."""
+    context = window.grown(_RING, image.shape)
+    inside, around = _bins(image[window.slices], _SIDE), _bins(image[context.slices], _CONTEXT_SIDE)
+    height, width = context.shape
+    edges = zip(window.within(context), (width, height, width, height), strict=True)
+    cells = Window(*(math.ceil(edge * _CONTEXT_SIDE / side) for edge, side in edges))  # the box within `around`
+    ring_size = around.size - cells.area
+    if not ring_size:
+        return 1.0
+    in_box = _histogram(inside) / inside.size
+    in_ring = (_histogram(around) - _histogram(around[cells.slices])) / ring_size
+    return (((in_box + _SMOOTHING) / (in_ring + _SMOOTHING)) ** _TRUST).take(inside)
+
+
 def with_quality(mask: BoxMask, image: Pixels) -> BoxMask:
-    """The mask's expected IoU, if pixels are foreground as their colour and their place in the box suggest."""
-    context = mask.window.grown(0.25, image.shape)
-    inside, whole = _bins(image[mask.window.slices], _SIDE), _bins(image[context.slices], _CONTEXT_SIDE)
-    sides = context.shape[::-1] * 2
-    cells = Window(
-        *(-(-edge * _CONTEXT_SIDE // side) for edge, side in zip(mask.window.within(context), sides, strict=True))
-    )
-    ring, odds = _histogram(whole) - _histogram(whole[cells.slices]), _PRIOR_ODDS
-    if outside := whole.size - cells.shape[0] * cells.shape[1]:
-        odds = odds * (((_histogram(inside) / inside.size + 0.003) / (ring / outside + 0.003)) ** 0.7).take(inside)
-    likely, chosen = odds / (1 + odds), _sampled(mask.whole.view(np.uint8), _SIDE)
+    """The mask with its expected IoU, if pixels are foreground as their colour and their place in the box suggest."""
+    odds = _PRIOR_ODDS * _colour_odds(mask.window, image)
+    likely = odds / (1 + odds)
+    chosen = _sampled(mask.whole.view(np.uint8), _SIDE)
     return replace(mask, quality=float((likely * chosen).sum() / np.maximum(likely, chosen).sum()))

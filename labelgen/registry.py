@@ -142,13 +142,12 @@ def _takes(member: Member, option: str) -> bool:
 def _shared_out(options: Options, pair: Sequence[Member], name: str) -> list[dict[str, Any]]:
     """The options of each member of a consensus."""
     shares: list[dict[str, Any]] = [{}, {}]
+    prefixes = [f"{member}." for member in pair]
     for key, value in options.items():
-        own_keys = {
-            index: key.removeprefix(f"{member}.") for index, member in enumerate(pair) if key.startswith(f"{member}.")
-        }
+        own_keys = {index: key.removeprefix(prefix) for index, prefix in enumerate(prefixes) if key.startswith(prefix)}
         own_keys = own_keys or {index: key for index, member in enumerate(pair) if _takes(member, key)}
         if not own_keys and key == "plain":
-            own_keys = {0: key}  # which says that it changes nothing
+            own_keys = {0: key}  # that member then says that it has no use for it
         if not own_keys:
             classes = [GENERATORS.find(member) for member in pair if str(member) not in PAIRS]
             known = [argument for kind in classes if isinstance(kind, type) for argument in parameters(kind)]

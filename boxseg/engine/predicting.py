@@ -13,7 +13,7 @@ from boxseg.engine.labelling import fill_with_masks
 from boxseg.engine.team import join_team, on_devices
 from boxseg.inference.semantic import SemanticPredictor
 from boxseg.labelgen.box_net import BoxNet
-from boxseg.labelgen.registry import GENERATORS, create_generator
+from boxseg.labelgen.registry import create_generator, implied_method
 from boxseg.models.model_file import read_model
 from boxseg.models.restoring import require_network
 from boxseg.store.label_writer import Provenance
@@ -65,14 +65,14 @@ def predict_source(
     task = description["task"]
     _refuse_unused(model, task, boxes, overrides)
     if task == "prompted":
-        require_network(model, description["architecture"], network)
+        require_network(model, implied_method({"model": model}), network)
     as_trained = replace(data, reading=data.reading.inheriting(recorded_rendering(description)))
     data = team.on_rank_zero(lambda: as_trained.going_on_in(out))
 
     if task in ("instance", "prompted"):
-        method = "box-net" if task == "instance" else description["architecture"]
+        method = "box-net" if task == "instance" else implied_method({"model": model})
         options = {"model": model} | ({"flip": overrides.flip, "network": network} if task == "instance" else {})
-        generator = create_generator(GENERATORS.named(method), options, device=device, seed=seed)
+        generator = create_generator(method, options, device=device, seed=seed)
         classes = generator.inner.predictor.model.classes if isinstance(generator.inner, BoxNet) else None
         boxed = load_boxed(data, boxes, device=device, fallback=classes)
         return fill_with_masks(boxed, out, replace(generator, name="predict"), team)

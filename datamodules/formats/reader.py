@@ -1,5 +1,6 @@
 """The base class of a user's own input format."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -54,6 +55,8 @@ class Reader:
         for shape in record.boxes:
             try:
                 corners = fitted(shape.corners, tuple[float, float, float, float])
+                if not all(map(math.isfinite, corners)):
+                    raise ValueError(corners)
                 shapes.append(shape._replace(name=fitted(shape.name, str | None), corners=corners))
             except (AttributeError, ValueError):
                 raise BoxsegError(

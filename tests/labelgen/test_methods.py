@@ -114,3 +114,62 @@ def test_sam_encodes_an_image_once_and_matches_transformers_own_pipeline(tiny_sa
     expected = expected[0, 0].numpy()[mask.window.slices]
     assert 0.05 < expected.mean() < 0.95
     assert (mask.foreground == expected).mean() > 0.95
+
+
+@pytest.fixture(scope="module")
+def tiny_sam2(tmp_path_factory):
+    """A very small SAM 2 with random weights, whose attention windows are those of the published tiny one."""
+    import torch
+    from transformers import Sam2Config, Sam2Model
+
+    torch.manual_seed(0)
+    widths = [8, 16, 32, 64]
+    backbone = {
+        "model_type": "sam2_hiera_det_model",
+        "hidden_size": 8,
+        "embed_dim_per_stage": widths,
+        "blocks_per_stage": [1, 1, 1, 1],
+    }
+    backbone |= {"num_attention_heads_per_stage": [1, 1, 1, 1], "global_attention_blocks": [], "initializer_range": 0.3}
+    vision = {"backbone_config": backbone, "backbone_channel_list": widths[::-1], "fpn_hidden_size": 32}
+    config = Sam2Config(
+        vision_config=vision | {"initializer_range": 0.3},
+        prompt_encoder_config={"hidden_size": 32},
+        mask_decoder_config={"hidden_size": 32, "mlp_dim": 32, "num_attention_heads": 1, "iou_head_hidden_dim": 32},
+        initializer_range=0.3,
+    )
+    Sam2Model(config).save_pretrained(folder := tmp_path_factory.mktemp("sam2"))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("crop", "size"), [((400, 400), (896, 896)), ((400, 600), (672, 896)), ((400, 300), (896, 672))]
+)
+def test_sam_2_at_each_shape_matches_a_model_that_is_built_for_that_shape(tiny_sam2, crop, size):
+    """`sam` reshapes SAM 2 through its private attributes. The model here gets its shape from its config."""
+    import torch
+    import torch.nn.functional as F
+    from transformers import Sam2Config, Sam2ImageProcessor, Sam2Model
+
+    image, box = np.ascontiguousarray(coffee()[: crop[0], : crop[1]]), np.array([36.0, 17, 282, 390])
+    instances = boxseg.segment_instances(image, [box], "sam", model=tiny_sam2, device="cpu")
+
+    config = Sam2Config.from_pretrained(tiny_sam2)
+    config.prompt_encoder_config.image_size = 896
+    config.vision_config.backbone_feature_sizes = [[side // stride for side in size] for stride in (4, 8, 16)]
+    model = Sam2Model.from_pretrained(tiny_sam2, config=config).eval()
+    model.prompt_encoder.image_embedding_size = (size[0] // 16, size[1] // 16)  # a config has only square ones
+    pixels = Sam2ImageProcessor(size={"height": size[0], "width": size[1]})(image, return_tensors="pt")["pixel_values"]
+    prompt = torch.tensor(box * 896 / np.tile(crop[::-1], 2), dtype=torch.float32).view(1, 1, 4)
+    with torch.no_grad():
+        output = model(pixels, input_boxes=prompt, multimask_output=False)
+    assert output.pred_masks.shape[-2:] == (size[0] // 4, size[1] // 4)
+    inside = Window.of(box, crop).slices
+    expected = (F.interpolate(output.pred_masks[0], crop, mode="bilinear")[0, 0] > -0.5).numpy()[inside]
+    assert 0.05 < expected.mean() < 0.95
+    assert (instances.masks[0][inside] == expected).mean() > 0.97
+    assert instances.quality[0] == pytest.approx(float(output.iou_scores), abs=0.02)
+
+
+def test_sam_2_meets_the_contract(tiny_sam2):
+    boxseg.check_generator("sam", model=tiny_sam2)
