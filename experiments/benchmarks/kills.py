@@ -20,9 +20,9 @@ KILLS = 20
 # Processes start with the libraries loaded, so that the kills fall into the work and not into the imports.
 _PRELOAD = [
     "boxseg.engine.rounds",
-    "boxseg.api.predict",
-    "boxseg.api.panoptic",
-    "boxseg.models.networks.smp_deeplab",
+    "boxseg.engine.predicting",
+    "boxseg.engine.partitioning",
+    "boxseg.models.networks.smp",
 ]
 _CONTEXT = multiprocessing.get_context("forkserver")
 

@@ -60,12 +60,13 @@ def test_later_rounds_keep_every_edit(edited, tmp_path, task):
 
 def test_the_network_is_given_the_edited_class_maps_in_each_round(edited, tmp_path):
     data, folder = edited
-    plain = {"data.holdout": 0, "model.square": False, "data.flip": False, "model.image_size": 96, "data.batch_size": 4}
+    plain = {"data.holdout": 0, "data.flip": False, "model.image_size": 96, "data.batch_size": 4}
     settings = TINY | plain | {"trainer.callbacks": [seen := Batches()]}
     boxseg.train(data, tmp_path / "run", config="demo", labels=folder, rounds=2, settings=settings)
     assert len(seen.rounds) == 2
+    rows = ((np.arange(64) + 0.5) * 1.5).astype(int)  # the images are stretched from 64 rows to 96
     for batches in seen.rounds:
-        targets = [target.numpy() for target in batches[0][1]]
+        targets = [target.numpy()[rows] for target in batches[0][1]]
         assert all(any(np.array_equal(each, folder.class_map(name)) for each in targets) for name in ("im0", "im1"))
 
 
