@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from itertools import chain
 
 import torch
@@ -47,6 +48,19 @@ def fast_precision(device: torch.device, dtype: torch.dtype = torch.bfloat16) ->
     if device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False):
         dtype = torch.float16
     return torch.autocast(device.type, dtype, enabled=device.type != "cpu")
+
+
+@cache
+def can_run_triton() -> bool:
+    """Windows has no Triton, and most runtime containers lack the C compiler that it needs for its launcher."""
+    try:
+        from triton.runtime import driver
+
+        driver.active.get_current_device()
+    except Exception as error:  # each missing part raises something else
+        logging.getLogger("boxseg").warning("Triton cannot run (%s), so its kernels run on the CPU", error)
+        return False
+    return True
 
 
 def has_native_bfloat16() -> bool:

@@ -5,13 +5,12 @@ of its minimiser is a minimum cut. Chambolle and Pock's primal-dual steps solve 
 arithmetic at every pixel, which suits both SIMD and GPUs, and they can start from an earlier solution.
 """
 
-from importlib.util import find_spec
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from boxseg.structures.errors import BoxsegError
+from boxseg.ops.devices import can_run_triton
 
 NEIGHBOURS = ((0, 1), (1, -1), (1, 0), (1, 1))
 """(dy, dx) of the four edges that each pixel owns."""
@@ -40,11 +39,15 @@ def min_cut(cost: Tensor, weight: Tensor, steps: int, start: Cut | None = None, 
     cost, weight = cost.float().contiguous(), weight.float().clone(memory_format=torch.contiguous_format)
     weight[:, 1:, -1] = weight[:, 0, :, -1] = weight[:, 1, :, 0] = weight[:, 3, :, -1] = 0
     level, flow = start or Cut((cost < 0).float(), torch.zeros_like(weight))
-    if cost.is_cuda:
-        if not find_spec("triton"):
-            raise BoxsegError("GrabCut+ on a GPU needs Triton, which is not installed; use --device cpu")
-        from boxseg.ops.mincut_triton import iterate
-    else:
-        from boxseg.ops.mincut_numba import iterate
-    iterate(cost, weight, level, flow, steps, 1 / (8 * balance), balance / 2)
-    return Cut(level, flow)
+    tau, sigma = 1 / (8 * balance), balance / 2
+    if cost.is_cuda and can_run_triton():
+        from boxseg.ops import mincut_triton
+
+        mincut_triton.iterate(cost, weight, level, flow, steps, tau, sigma)
+        return Cut(level, flow)
+
+    from boxseg.ops import mincut_numba
+
+    on_host = Cut(level.cpu(), flow.cpu())  # the same tensors, if they are there already
+    mincut_numba.iterate(cost.cpu(), weight.cpu(), on_host.level, on_host.flow, steps, tau, sigma)
+    return Cut(level.copy_(on_host.level), flow.copy_(on_host.flow))

@@ -6,7 +6,6 @@ explains, so a detection that no leaf has is rejected. Every other label is an u
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from boxseg.inference.panoptic.energy import SUMS, Weights
 from boxseg.inference.panoptic.leaves import Leaves
+from boxseg.ops.devices import can_run_triton
 from boxseg.structures.panoptic_recipe import EnergySettings
 from boxseg.structures.records import Boxes
 
@@ -101,7 +101,7 @@ class Outcome(NamedTuple):
 def anneal(jobs: Sequence[tuple[Landscape, Chains]], energy: EnergySettings, device: torch.device) -> list[Outcome]:
     """Algorithm 1 for all chains of all images, which must have as many chains and steps as each other."""
     weights = Weights.of(energy)
-    outcomes, on_gpu = {}, device.type == "cuda" and find_spec("triton")
+    outcomes, on_gpu = {}, device.type == "cuda" and can_run_triton()
     if small := [k for k, (scape, _) in enumerate(jobs) if on_gpu and len(scape.sums) <= _GPU_LEAVES]:
         from boxseg.inference.panoptic import annealing_triton
 
