@@ -50,8 +50,8 @@ def label(
         data: A VOC or YOLO folder, a COCO .json, a .csv of boxes, an annotation tool's export, or another data set.
         out: The label folder to write.
         method: box-sam, box-sam-fast, sam, box-net, grabcut+, grabcut+i, grabcut, mcg, mg+, box, box-i or ellipse;
-            the class path of a `Generator`, or in Python the object; or A,B for the consensus of two. By default a
-            folder that exists goes on with its own, and a new one gets box-sam.
+            the class path of a `Generator`, or in Python the object; A,B for the consensus of two; or ground-truth
+            for the data's own masks. By default a folder that exists goes on with its own, and a new one gets box-sam.
         method_options: The arguments of the method's generator, such as `reach` for box-sam.
         model: For box-sam, box-sam-fast and box-net, a run. For sam, a name on the hub or a folder.
         boundaries: For grabcut+ and mcg: a boundary network's run or weights, or a folder of boundary maps.

@@ -14,12 +14,13 @@ from boxseg.engine.team import Team, join_team, on_devices
 from boxseg.engine.true_labels import GROUND_TRUTH, fill_with_true_masks
 from boxseg.io.images import read_header
 from boxseg.labelgen.checked import CheckedGenerator
-from boxseg.labelgen.registry import Method, describe_generator, implied_method, is_method
+from boxseg.labelgen.registry import Method, describe_generator, implied_method, is_method, members
 from boxseg.store.label_writer import Provenance, done_images
 from boxseg.store.layout import begun_manifest
 from boxseg.store.results import Result
 from boxseg.structures.errors import BoxsegError, ImageError
 from boxseg.structures.records import Dataset
+from boxseg.structures.registry import is_class_path
 from boxseg.structures.scene import Scene
 from boxseg.structures.suffixes import SUFFIXES
 
@@ -42,7 +43,7 @@ def label_source(
         raise BoxsegError(f"--sample must be 1 or more, not {sample}")
     team = join_team(device)
     if method is None:
-        method = team.on_rank_zero(lambda: own_method(out)) or implied_method(options)
+        method = team.on_rank_zero(lambda: _method_to_go_on_with(out)) or implied_method(options)
     generator = None if method == GROUND_TRUTH else describe_generator(method, options)
     if generator:
         generator.arguments()  # which refuses, before any work, an argument that cannot be recorded
@@ -60,6 +61,14 @@ def own_method(folder: Path) -> str | None:
     """The method that a label folder was begun with, if it is one of boxseg's own; None if there is no such folder."""
     method = str(begun_manifest(folder).get("method"))
     return method if is_method(method) or method == GROUND_TRUTH else None
+
+
+def _method_to_go_on_with(folder: Path) -> str | None:
+    """`own_method`, but a folder that a user's own generator has begun is an error: a manifest names no code to run."""
+    recorded = str(begun_manifest(folder).get("method"))
+    if any(map(is_class_path, members(recorded))):
+        raise BoxsegError(f"{folder}: was made with your own method {recorded}; name it again with --method")
+    return own_method(folder)
 
 
 def _sampled(boxed: Boxed, count: int, out: Path, seed: int, team: Team) -> Boxed:

@@ -4,7 +4,6 @@ import inspect
 import os
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
-from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +18,7 @@ from boxseg.structures.errors import BoxsegError
 from boxseg.structures.panoptic_recipe import PanopticRecipe
 from boxseg.structures.recipe import Recipe
 from boxseg.structures.registry import class_path
+from boxseg.structures.signatures import did_you_mean
 
 _FOLDER = Path(str(files("boxseg.experiments"))) / "recipes"
 PANOPTIC_FOLDER = _FOLDER / "panoptic"
@@ -181,8 +181,7 @@ def _require_known(key: str, known: set[str]) -> None:
     if key.startswith(("model.class_path", "model.init_args")):
         raise BoxsegError(f"there is no setting {key}; did you mean {key.replace('model', 'network', 1)}?")
     if key not in known:
-        hint = "".join(f"; did you mean {name}?" for name in get_close_matches(key, known, 1))
-        raise BoxsegError(f"there is no setting {key}{hint}")
+        raise BoxsegError(f"there is no setting {key}{did_you_mean(key, known)}")
 
 
 def load_panoptic_recipe(config: str, overrides: Mapping[str, Any]) -> PanopticRecipe:

@@ -61,10 +61,6 @@ class Registry:
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
 
-    def register(self, name: str, thing: Any) -> None:
-        """Add a name, in this process only."""
-        self._entries[name] = thing
-
     def named(self, name: str) -> Any:
         """The thing of that name. It takes no class path, so it is safe on text from a file."""
         if name not in self:

@@ -54,7 +54,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 def parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """The named parameters of a function or a class, with their annotations as types and not as text.
 
-    One that has no annotation is `Any`, unless its default is text or a truth value.
+    One that has no annotation is `Any`, unless its default is text, a number or a truth value.
     """
     function = inspect.unwrap(constructor(target))
     names = _Names(vars(builtins) | getattr(function, "__globals__", {}))
@@ -68,7 +68,7 @@ def parameters(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 def _type_of(parameter: inspect.Parameter, names: _Names) -> Any:
     kind = parameter.annotation
     if kind is parameter.empty:
-        return type(parameter.default) if isinstance(parameter.default, bool | str) else Any
+        return {bool: bool, str: str, int: int | float, float: int | float}.get(type(parameter.default), Any)
     try:
         while isinstance(kind, str):  # an annotation is code of the function's own module
             kind = eval(kind, {}, names)
@@ -137,8 +137,8 @@ def in_words(kind: Any) -> str:
     """A type as an error message names it, such as `a whole number or None`."""
     members = alternatives(kind)
     if len(members) > 1:
-        is_path_or_text = any(map(is_path, members))
-        return " or ".join(in_words(each) for each in members if not (each is str and is_path_or_text))
+        implied = [str] * any(map(is_path, members)) + [int] * (float in members)
+        return " or ".join(in_words(each) for each in members if each not in implied)
     if get_origin(kind) is Literal:
         return "one of " + ", ".join(map(str, get_args(kind)))
     if is_list(kind):

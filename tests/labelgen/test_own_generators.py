@@ -82,7 +82,7 @@ def test_a_class_path_takes_arguments_and_a_manifest_imports_nothing(voc, module
     assert (manifest("out")["method"], manifest("out")["settings"]) == ("colours.NotGreen", {"threshold": 0.4})
     boxseg.panoptic(voc, "parts", split="val", detections="input", masks_from="colours.NotGreen")
     del sys.modules["colours"]
-    with pytest.raises(BoxsegError, match=r"different method \(colours.NotGreen\)"):
+    with pytest.raises(BoxsegError, match=r"colours.NotGreen; name it again"):
         boxseg.label(voc, "out")
     with pytest.raises(BoxsegError, match=r"masks_from \(colours.NotGreen\)"):
         boxseg.panoptic(voc, "parts", split="val", detections="input")

@@ -30,7 +30,7 @@ class Drawing:
 
 
 class Bare:
-    def __init__(self, needed, count: "how many" = 3, name="a"):  # noqa: F722
+    def __init__(self, needed, count: "how many" = 3, name="a", share=1):  # noqa: F722
         self.values = needed, count, name
 
 
@@ -56,6 +56,7 @@ def test_text_becomes_the_annotated_type():
         ("drawing", {"corner": [1, 2, 3]}, "corner must be a list"),
         ("drawing", {"style": "thik"}, "one of thin, thick.*did you mean thick"),
         ("drawing", {"pen.height": 1}, "pen takes no argument height"),
+        ("bare", {"needed": 1, "share": "half"}, "share must be a number"),
         ("bare", {}, "needs the argument needed"),
         (Drawing(), {"size": 2}, "an object already"),
         ("nowhere.Class", {}, "cannot be imported"),
