@@ -132,7 +132,7 @@ class BoundaryModule(TaskModule):
             self.log_dict({"boundary_loss": boundary, "grouping_loss": grouping})
         else:
             loss = balanced(self(images))
-        self.log("loss", loss, prog_bar=True)
+        self.log_loss(loss)
         return loss
 
     def _grouping_loss(self, embedding: Tensor, partitions: Tensor) -> Tensor:

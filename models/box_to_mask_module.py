@@ -93,7 +93,7 @@ class BoxToMaskModule(SegmenterModule):
             loss = (entropy + (union - shared) / union.clamp(min=1)).mean()
         else:
             loss = custom_loss(self.loss, logits, mask_indices(shares))
-        self.log("loss", loss, prog_bar=True)
+        self.log_loss(loss)
         return loss
 
     def predict_step(self, batch: Batch | Tensor, batch_idx: int = 0, dataloader_idx: int = 0) -> list[Tensor]:

@@ -65,7 +65,7 @@ class TimmEncoder:
             raise BoxsegError(f"{folder}: has no model.safetensors")
         config = read_json(folder / "config.json")
         if "architecture" not in config:
-            raise BoxsegError(f"{folder}: is not a timm model")
+            raise BoxsegError(f"{folder}: is not a timm model; this architecture needs one, such as resnet18.a1_in1k")
         return cls(config["architecture"], {"pretrained_cfg_overlay": {"file": str(weights)}} if pretrained else {})
 
     @classmethod

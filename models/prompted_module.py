@@ -176,7 +176,7 @@ class PromptedModule(TaskModule):
                     foreground=foreground[worst],
                     labelled=labelled[worst],
                 )
-        self.log("loss", loss, prog_bar=True)
+        self.log_loss(loss)
         return loss
 
     def _loss_after_clicks(

@@ -32,7 +32,7 @@ class SemanticModule(SegmenterModule):
         pretrained: For a network by name: whether the encoder starts from its published weights. It does by default.
         image_size: Pixels. `boxseg.load` shrinks longer images to this. boxseg's own data sets tell it themselves.
         loss: Takes logits and indices. The default is cross-entropy, averaged over the labelled pixels.
-        class_weights: A weight for each class in the default loss, such as a DataModule's `class_weights`.
+        class_weights: A weight for each class in the default loss, such as a DataModule's `class_weights()`.
         optimiser: `adamw`, `sgd`, the settings of a recipe's `optimiser`, or a class or function that makes an
             optimiser from parameters.
         lr: The peak learning rate; by default 0.001, or your optimiser's own. It rises for the first 5% of the
@@ -98,7 +98,7 @@ class SemanticModule(SegmenterModule):
             loss = self._cross_entropy(logits, targets)
         else:
             loss = custom_loss(self.loss, logits, targets.long(), self.ignore_index)
-        self.log("loss", loss, prog_bar=True)
+        self.log_loss(loss)
         return loss
 
     def _cross_entropy(self, logits: Tensor, targets: Tensor) -> Tensor:

@@ -97,6 +97,10 @@ class TaskModule(pl.LightningModule):
         """(B, C, H, W) images as the network takes them. Floats are taken to be normalised already."""
         return images if images.is_floating_point() else self.normalise(images.permute(0, 2, 3, 1))
 
+    def log_loss(self, loss: Tensor) -> None:
+        """Lightning waits for a GPU to get each value for its progress bar, even where there is no bar."""
+        self.log("loss", loss, prog_bar=bool(self._trainer and self.trainer.progress_bar_callback))
+
     def save_arguments(self, **arguments: Any) -> None:
         """Save these plain values and the optimiser's settings as the hyperparameters."""
         optimiser = self.optimisation.hyperparameters()

@@ -27,7 +27,9 @@ def contenders(scores: Tensor, margin: float) -> Tensor:
 
 def _neighbours(pixels: int, cells: int, device: torch.device) -> tuple[Tensor, Tensor]:
     """For each pixel along an axis, the cell before it and the weight of the next one, as `interpolate` has them."""
-    places = ((torch.arange(pixels, device=device) + 0.5) * (cells / pixels) - 0.5).clamp(0, cells - 1)
+    places = ((torch.arange(pixels, device=device, dtype=torch.float32) + 0.5) * (cells / pixels) - 0.5).clamp(
+        0, cells - 1
+    )
     return places.long(), places.frac()
 
 

@@ -64,7 +64,7 @@ def test_exports_give_the_checkpoints_masks_without_boxseg(run, request, tmp_pat
     assert b"site-packages" not in (out / "model.onnx").read_bytes()
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", list(ARCHITECTURES))
 def test_every_architecture_exports(architecture, small_encoder, tmp_path, request):
     if architecture != "deeplabv2" and not request.config.getoption("--thorough"):
         pytest.skip("needs --thorough")

@@ -168,6 +168,13 @@ def test_a_resumed_trainer_ends_where_an_unbroken_one_does(voc, labels, workers)
     torch.testing.assert_close(run(checkpoint="all/epoch=0.ckpt"), whole)
 
 
+@pytest.mark.parametrize("precision", ["bf16-mixed", "bf16-true", "64-true"])
+def test_other_precisions_train_validate_and_load(data, precision):
+    trainer = fit(boxseg.SemanticModule(Net(), data.classes), data, max_epochs=1, precision=precision)
+    assert 0 < trainer.callback_metrics["val/miou"] < 1
+    assert boxseg.load(trainer.checkpoint_callback.best_model_path, network=Net())(scene(0)[0]).shape == (64, 96)
+
+
 def test_a_checkpoint_cannot_name_code(data, tmp_path, monkeypatch):
     fit(boxseg.SemanticModule("unet", data.classes, **SMALL), data, max_steps=1).save_checkpoint("good.ckpt")
     fabricate.write(tmp_path / "trap.py", "open('sprung', 'w').close()\nNet = dict")

@@ -13,7 +13,8 @@ from pytorch_lightning import Trainer
 
 import boxseg
 import fabricate
-from fabricate import scene
+from boxseg.cli import main
+from fabricate import TINY, scene
 
 
 @pytest.fixture(scope="module")
@@ -57,3 +58,23 @@ def test_it_labels_takes_edits_trains_in_a_plain_trainer_and_loads(plugin, voc, 
     image, shapes = scene(20)
     class_map = boxseg.load(checkpoint, network=plugin.TinyNet(3))(image)
     assert min(fabricate.iou(class_map == kind + 1, mask) for kind, _, mask in shapes) > 0.9
+
+
+def test_the_command_line_takes_its_parts_by_class_path(plugin, voc, tmp_path):
+    parts = {
+        "labels": "shapes_plugin.LikeTheCentre",
+        "label_options.threshold": 0.4,
+        "validation_labels": "ellipse",
+        "network": "shapes_plugin.TinyNet",
+        "network.init_args.classes": 3,
+        "loss": "shapes_plugin.focal_loss",
+        "trainer.callbacks": "[shapes_plugin.TargetCounter]",
+        "trainer.max_steps": 20,
+        "optimiser.lr": 0.05,
+    }
+    run, masks = str(tmp_path / "run"), str(tmp_path / "masks")
+    assert main(["train", str(voc), "--out", run, "--config", "demo", *fabricate.as_options(TINY | parts)]) == 0
+    assert boxseg.LabelFolder(f"{run}/round-1/labels").manifest["settings"] == {"threshold": 0.4}
+    network = ["--network", "shapes_plugin.TinyNet", "--network.classes", "3"]
+    assert main(["predict", run, str(voc), "--split", "val", "--out", masks, *network]) == 0
+    assert boxseg.evaluate(masks, voc, split="val").miou > 0.8
