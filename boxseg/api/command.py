@@ -7,8 +7,7 @@ import functools
 import inspect
 import os
 import re
-import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
 from boxseg.structures.errors import BoxsegError
@@ -36,34 +35,39 @@ Args:
 """
 """Arguments that mean the same in every function. A docstring need not describe them again."""
 _ARGS = re.compile(r"^Args:\n((?: {4}.*(?:\n|$))+)", re.MULTILINE)
+_ENTRY = re.compile(r"^ {4}\**(\w+): .*(?:\n {5,}.*)*", re.MULTILINE)
+
+
+def _argument_entries(docstring: str | None) -> dict[str, str]:
+    """Each name in a docstring's `Args:`, with its lines as they are written."""
+    section = _ARGS.search(inspect.cleandoc(docstring or ""))
+    return {entry[1]: entry[0] for entry in _ENTRY.finditer(section[1] if section else "")}
 
 
 def described_arguments(docstring: str | None) -> dict[str, str]:
-    """The `Args:` of a docstring: each name with its description on one line."""
-    section = _ARGS.search(inspect.cleandoc(docstring or ""))
-    items = re.findall(r"^ {4}\**(\w+): (.*(?:\n {5,}.*)*)", section[1] if section else "", re.MULTILINE)
-    return {name: " ".join(text.split()) for name, text in items}
+    """Each name in a docstring's `Args:`, with its description on one line."""
+    return {name: " ".join(lines.partition(": ")[2].split()) for name, lines in _argument_entries(docstring).items()}
 
 
-def _with_shared_arguments(function: Callable[..., Any]) -> str:
-    docstring = inspect.cleandoc(function.__doc__ or "")
-    texts = described_arguments(SHARED_ARGUMENTS) | described_arguments(docstring)
-    lines = [f"{name}: {texts[name]}" for name in inspect.signature(function).parameters if name in texts]
-    wrapped = [
-        textwrap.fill(line, 110, initial_indent=" " * 4, subsequent_indent=" " * 8, break_on_hyphens=False)
-        for line in lines
-    ]
-    return _ARGS.sub(lambda _: "\n".join(["Args:", *wrapped, ""]), docstring)
+_SHARED_ENTRIES = _argument_entries(SHARED_ARGUMENTS)
+
+
+def _with_shared_arguments(docstring: str | None, names: Iterable[str]) -> str:
+    entries = _SHARED_ENTRIES | _argument_entries(docstring)
+    section = "\n".join(["Args:", *(entries[name] for name in names if name in entries), ""])
+    return _ARGS.sub(lambda _: section, inspect.cleandoc(docstring or ""))
 
 
 def command(function: Function) -> Function:
     """Make a wrong name or type of an argument a `BoxsegError`, and complete the docstring's `Args:`."""
-    signature, own = inspect.signature(function), parameters(function)
+    signature = inspect.signature(function)
+    typed_parameters = functools.cache(lambda: parameters(function))  # not before the first call, to import fast
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
+        own = typed_parameters()
         for name in kwargs:
-            if not takes(function, name):
+            if name not in own and not takes(function, name):
                 raise BoxsegError(f"{function.__name__} takes no argument {name}{did_you_mean(name, own)}")
         try:
             bound = signature.bind(*args, **kwargs)
@@ -78,7 +82,7 @@ def command(function: Function) -> Function:
                 raise wrong_type(f"{function.__name__}'s {name}", bound.arguments[name], own[name].annotation) from None
         return function(*bound.args, **bound.kwargs)
 
-    checked.__doc__ = _with_shared_arguments(function)
+    checked.__doc__ = _with_shared_arguments(function.__doc__, signature.parameters)
     return cast(Function, checked)
 
 
