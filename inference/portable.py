@@ -5,6 +5,8 @@ import logging
 import math
 import operator
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -59,18 +61,24 @@ class Portable(nn.Module):
         """For each input, a value and the names of its free axes."""
         return {"images": (torch.zeros(2, 203, 311, 3, dtype=torch.uint8), {0: "batch", 1: "height", 2: "width"})}
 
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the tracer raises many kinds, and runs the user's own network
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise BoxsegError(
+                f"torch cannot {action} {type(self.network.body).__name__} for images of any size ({cause}); "
+                "--format safetensors needs no graph"
+            ) from error
+
     def program(self) -> ExportedProgram:
         example = self.example()
         free = {name: dict.fromkeys(axes, Dim.DYNAMIC) for name, (_, axes) in example.items()}
-        try:
+        with self._explained("export"):
             program = torch.export.export(
                 self.eval(), tuple(value for value, _ in example.values()), dynamic_shapes=free
             )
-        except Exception as error:  # the tracer raises many kinds, and runs the user's own network
-            raise BoxsegError(
-                f"torch cannot export {type(self.network.body).__name__} for images of any size "
-                f"({str(error).strip().splitlines()[0]}); --format safetensors needs no graph"
-            ) from error
         for node in program.graph.nodes:
             node.meta.pop("stack_trace", None)  # it has the paths of this machine
             if node.target is math.ceil and node.args[0].target is operator.truediv:
@@ -92,8 +100,10 @@ class Portable(nn.Module):
             logging.getLogger(name).setLevel(logging.ERROR)
         names = {name: axes for name, (_, axes) in self.example().items()}
         with warnings.catch_warnings(action="ignore"):
+            program = self.program()
+        with warnings.catch_warnings(action="ignore"), self._explained("convert"):
             converted: Any = torch.onnx.export(
-                self.program(), input_names=list(names), output_names=["scores"], dynamic_shapes=names, verbose=False
+                program, input_names=list(names), output_names=["scores"], dynamic_shapes=names, verbose=False
             )
         converted.model.metadata_props["config.json"] = config
         return bytes(converted.model_proto.SerializeToString())

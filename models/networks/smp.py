@@ -3,11 +3,42 @@
 from typing import Any, ClassVar
 
 import segmentation_models_pytorch as smp
+import torch
 from torch import Tensor, nn
 
 from boxseg.models.networks.network import Network
 from boxseg.models.pretrained import TimmEncoder
 from boxseg.structures.recipe import NetworkSettings
+
+
+class GridPool(nn.Module):
+    """`AdaptiveAvgPool2d` to a square grid, as two matrix products, which export to ONNX for inputs of any size."""
+
+    def __init__(self, cells: int) -> None:
+        super().__init__()
+        self.cells = cells
+
+    def forward(self, maps: Tensor) -> Tensor:
+        rows, columns = (self._weights(length, maps) for length in maps.shape[2:])
+        return rows @ maps @ columns.T
+
+    def _weights(self, length: int, like: Tensor) -> Tensor:
+        """(cells, length): each cell takes the mean of the pixels that it overlaps."""
+        cells, pixels = torch.arange(self.cells, device=like.device)[:, None], torch.arange(length, device=like.device)
+        overlaps = ((pixels + 1) * self.cells > cells * length) & (pixels * self.cells < (cells + 1) * length)
+        shares = overlaps.to(like.dtype)
+        return shares / shares.sum(1, keepdim=True)
+
+
+def _use_grid_pools(decoder: nn.Module) -> None:
+    """Replace the pools of PSPNet's and UPerNet's pyramids."""
+    for parent in list(decoder.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, nn.AdaptiveAvgPool2d):
+                size: Any = child.output_size
+                cells = size if isinstance(size, int) else size[0]
+                if cells > 1:
+                    setattr(parent, name, GridPool(cells))
 
 
 class SmpNetwork(Network):
@@ -28,6 +59,7 @@ class SmpNetwork(Network):
             **source.source,
         )
         self.encoder, self.decoder, self.head = model.encoder, model.decoder, model.segmentation_head
+        _use_grid_pools(self.decoder)
         convolutions = [name for name, layer in self.head.named_modules(prefix="head") if isinstance(layer, nn.Conv2d)]
         self.classifiers = (convolutions[-1],)
 

@@ -15,6 +15,7 @@ from boxseg.models.model_file import ModelCard, read_model, save_model
 from boxseg.models.networks.segmenter import ARCHITECTURES, Segmenter
 from boxseg.structures.recipe import CrfSettings, NetworkSettings, PredictSettings
 from boxseg.structures.records import ClassMap
+from own import Net
 
 WITHOUT_BOXSEG = """
 import sys
@@ -99,6 +100,18 @@ def test_export_says_that_the_dense_crf_is_not_in_the_graph(trained, tmp_path, c
     boxseg.export(tmp_path / "model.safetensors", tmp_path / "export", format="pt2")
     assert "dense CRF, which is not in the graph" in caplog.text
     assert json.loads((tmp_path / "export/config.json").read_text())["predict"]["crf"] is False
+
+
+def test_a_network_that_cannot_be_traced_is_named(tmp_path):
+    class Branching(Net):
+        def forward(self, images):
+            return super().forward(images if images.mean() > 0 else -images)
+
+    module = boxseg.SemanticModule(Branching(), 3)
+    save_model(model := tmp_path / "model.safetensors", module.description(), module.network.state_dict())
+    with pytest.raises(boxseg.BoxsegError, match="cannot export Branching"):
+        boxseg.export(model, tmp_path / "export", format="pt2", network=Branching())
+    assert boxseg.export(model, tmp_path / "export", network=Branching()).is_file()
 
 
 def test_an_export_of_another_model_is_not_overwritten(trained, instance_run, tmp_path):

@@ -11,6 +11,7 @@ from boxseg import BoxsegError
 from boxseg.models.memo import remembering
 from boxseg.models.networks.mobilenet import MobileNetTrunk
 from boxseg.models.networks.segmenter import ARCHITECTURES, Segmenter
+from boxseg.models.networks.smp import GridPool
 from boxseg.structures.recipe import NetworkSettings
 
 CASES = [(name, task) for name in ARCHITECTURES for task in ("semantic", "instance")]
@@ -32,6 +33,12 @@ def test_a_network_takes_any_size_trains_on_one_image_and_rebuilds_itself(archit
     rebuilt = Segmenter.for_task(task, replace(settings, encoder="gone"), 3, network.body.encoder_config)
     rebuilt.load_state_dict(network.state_dict())
     torch.testing.assert_close(rebuilt.eval()(image), network.eval()(image))
+
+
+@pytest.mark.parametrize("cells", [2, 3, 6])
+def test_the_exportable_pool_equals_torchs(cells):
+    maps = torch.randn(2, 3, 4, 17)
+    torch.testing.assert_close(GridPool(cells)(maps), torch.nn.functional.adaptive_avg_pool2d(maps, cells))
 
 
 def saved(name, folder):
