@@ -75,7 +75,9 @@ def _methods() -> Iterator[str]:
         kind = GENERATORS.named(names[0])
         descriptions = described_arguments(kind.__doc__)
         yield f"### {', '.join(names)}\n"
-        yield _table("argument", ((name, each.default, descriptions[name]) for name, each in parameters(kind).items()))
+        yield _table(
+            "argument", ((name, each.default, descriptions.get(name, "")) for name, each in parameters(kind).items())
+        )
     yield "### The energy of grabcut+\n"
     yield f"{Energy.__doc__}\n"
     yield _settings_table(settings_of(Energy, "energy."))

@@ -43,6 +43,8 @@ class CheckedGenerator:
             )
         if kind.mask is Generator.mask and kind.__call__ is Generator.__call__:
             raise BoxsegError(f"{self.name}: must define mask(scene, window) or __call__(scenes)")
+        if not isinstance(self.inner.batch_size, int) or self.inner.batch_size < 1:
+            raise BoxsegError(f"{self.name}: its batch_size must be a whole number from 1")
         if hidden := [name for name in _METHODS if not callable(getattr(self.inner, name))]:
             raise BoxsegError(f"{self.name}: its attribute {hidden[0]} hides a method of boxseg.Generator; rename it")
 

@@ -1,6 +1,7 @@
 """`A,B`: foreground where two methods agree, and the rest of the box ignore (Khoreva et al., section 3.2.2)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ class Consensus(Generator):
         self.forkable = all(member.inner.forkable for member in self.members)
 
     def __call__(self, scenes: Sequence[Scene]) -> list[list[BoxMask]]:
-        first, second = (member(scenes) for member in self.members)
+        first, second = (member([replace(scene, shared={}) for scene in scenes]) for member in self.members)
         return [list(map(agree, *pair)) for pair in zip(first, second, strict=True)]
 
     def hub_models(self) -> list[str]:

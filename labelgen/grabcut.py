@@ -25,7 +25,7 @@ def opencv_grabcut(image: Pixels, window: Window, seed: int = 0) -> Mask:
         state[[0, -1]] = state[:, [0, -1]] = cv2.GC_PR_BGD
     if not 0 < np.count_nonzero(state & 1) < state.size:
         return np.zeros(window.shape, bool)
-    cv2.setRNGSeed(seed)
+    cv2.setRNGSeed(seed % (1 << 31))
     pixels = np.ascontiguousarray(image[context.slices])
     cv2.grabCut(pixels, state, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), ROUNDS, cv2.GC_INIT_WITH_MASK)
     return np.asarray(state[inside] & 1, bool)

@@ -26,7 +26,8 @@ _STEPS = 40  # a vote needs no fully converged runs
 class GrabCutVote(GrabCutPlus):
     """A vote among 150 runs of `grabcut+`, which is unsure where they disagree.
 
-    All runs of a box are one batch, and share its crop, its boundaries and its affinities.
+    All runs of a box are one batch, and share its crop, its boundaries and its affinities. Each takes 40 steps of
+    the solver, whatever `energy` says.
     """
 
     margin = 80

@@ -57,9 +57,14 @@ def unknown_method(method: str) -> BoxsegError:
     )
 
 
+def _is_plain(options: Options) -> bool:
+    """The option may still be text from the command line."""
+    return str(options.get("plain")).lower() in ("true", "1", "yes", "on")
+
+
 def implied_method(options: Options) -> str:
     """The method where none is named: the one that the options are for, or else the default."""
-    if options.get("plain") or options.get("boundaries"):
+    if _is_plain(options) or options.get("boundaries"):
         return "grabcut+"
     if model := options.get("model"):
         if not isinstance(model, str | os.PathLike):
@@ -105,7 +110,9 @@ def describe_generator(
         pair = [describe_generator(part, share, offered) for part, share in zip(parts, shares, strict=True)]
         return CheckedGenerator(name, Consensus(*pair))
     (part,) = parts
-    if options.get("plain") and _is_published_as_it_is(part):
+    if "plain" in options and not _is_plain(options) and not _takes(part, "plain"):
+        del options["plain"]
+    if _is_plain(options) and _is_published_as_it_is(part):
         logging.getLogger("boxseg").warning("boxseg adds no terms to %s, so --plain changes nothing", name)
         del options["plain"]
     accepted = {key: value for key, value in (offered or {}).items() if value and _takes(part, key)}

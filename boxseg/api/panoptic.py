@@ -23,6 +23,8 @@ def resolve_recipe(config: PathLike, settings: Mapping[str, Any] | None, **named
     from boxseg.engine.recipes import load_panoptic_recipe
 
     given = {key: value for key, value in named.items() if value is not None}
+    if "detector" in given or "detections" in given:  # either takes the place of both of the recipe's
+        given = {"detector": None, "detections": None} | given
     return load_panoptic_recipe(os.fspath(config), {**(settings or {}), **given})
 
 

@@ -29,13 +29,13 @@ def partition(
 ) -> Any:
     """Divide an image into known objects and unknown segments.
 
-    The networks stay loaded from one call to the next.
+    boxseg's own networks stay loaded from one call to the next.
 
     Args:
         image: An image or a batch, as for `segment`.
         boxes: The known objects, as for `segment`; `[]` for none. Without it, a detector finds them.
         scores: (N,): the confidence in each box, from 0 to 1. By default that of supervision's `Detections`, or else 1.
-        min_score: The detector's detections that score less are dropped. By default 0.5.
+        min_score: Boxes that score less get no segment. By default 0.3, or 0.5 for a detector's.
         masks_from: The labelling method that first turns all boxes into masks, as for `panoptic`.
         masks_from_options: The arguments of that method's generator.
         config: A recipe of `panoptic`, by its name or its file.

@@ -54,7 +54,7 @@ def segment_instances(
 ) -> Any:
     """One mask for each box, with its quality.
 
-    The network stays loaded from one call to the next.
+    boxseg's own networks stay loaded from one call to the next.
 
     Args:
         image: A path, a PIL image, an array or a tensor, in RGB order. Its channels come first or last, and its values

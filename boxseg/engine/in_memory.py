@@ -68,10 +68,19 @@ def segment_images(
         items = list(zip(image, *columns, strict=True))
     else:
         items = [(image, boxes, clicks)]
-    generator = kept(_load_generator, method, options, device, seed)
+    generator = kept(_load_generator, method, options, device, seed, method=method)
+
+    def checked(item: tuple[Any, Any, Any]) -> Scene:
+        try:
+            return supplied_scene(*item, rendering)
+        except BoxsegError as error:
+            if not is_batch(image):
+                raise
+            number = next(number for number, each in enumerate(items, 1) if each is item)
+            raise BoxsegError(f"image {number} of the batch: {error}") from error
 
     def segment(group: Sequence[tuple[Any, Any, Any]]) -> list[Instances]:
-        scenes = [supplied_scene(*item, rendering) for item in group]
+        scenes = [checked(item) for item in group]
         return [
             _with_doubts(instances_of(scene, masks, given), scene, masks)
             for scene, masks, (_, given, _) in zip(scenes, generator(scenes), group, strict=True)

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from boxseg.labelgen.base import Generator
+from boxseg.labelgen.registry import Method, members
+from boxseg.structures.registry import is_class_path
 
 T = TypeVar("T")
 _MOST = 6
@@ -16,17 +17,8 @@ _kept: OrderedDict[Hashable, Any] = OrderedDict()
 _lock = threading.RLock()
 
 
-class _Same:
-    """Equal only to another that holds the very same object, which it keeps alive so that its id stays its own."""
-
-    def __init__(self, held: object) -> None:
-        self.held = held
-
-    def __hash__(self) -> int:
-        return id(self.held)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.held is self.held
+class _NotComparable(Exception):
+    """An argument is an object, whose state may have changed unseen."""
 
 
 def _last_change(path: str) -> int:
@@ -37,28 +29,33 @@ def _last_change(path: str) -> int:
     return 0
 
 
-def _key(value: Any, by_content: bool = True) -> Hashable:
+def _key(value: Any) -> Hashable:
     """Changes when the value does, or when weights that it names are trained anew in the same place."""
     if isinstance(value, str | os.PathLike):
         text = os.fspath(value)
         changed = _last_change(text) if text else 0
         return (os.path.abspath(text), changed) if changed else text  # noqa: PTH100
-    if isinstance(value, Generator):  # its copy shares the lists and dicts that it holds, so their content is no matter
-        return _Same(value), tuple((name, _key(item, by_content=False)) for name, item in vars(value).items())
-    if by_content and isinstance(value, Mapping):
+    if isinstance(value, Mapping):
         return tuple((name, _key(item)) for name, item in value.items())
-    if by_content and isinstance(value, list | tuple):
+    if isinstance(value, list | tuple):
         return tuple(map(_key, value))
+    if value is None or isinstance(value, int | float):
+        return type(value).__name__, value
+    raise _NotComparable
+
+
+def kept(load: Callable[..., T], *arguments: Any, method: Method | None = None) -> T:
+    """`load(*arguments)`, or what one of the last few calls gave for the same arguments.
+
+    Nothing is kept for a `method` of the user's own, since only that knows what its weights depend on.
+    """
     try:
-        hash(value)
-    except TypeError:
-        return _Same(value)
-    return type(value).__name__, value
-
-
-def kept(load: Callable[..., T], *arguments: Any) -> T:
-    """`load(*arguments)`, or what one of the last few calls gave for the same arguments."""
-    key = load, _key(arguments)
+        key = load, _key(arguments)
+    except _NotComparable:
+        return load(*arguments)
+    names = [method] if isinstance(method, str) else method if isinstance(method, list | tuple) else []
+    if any(is_class_path(member) for name in names for member in members(name)):
+        return load(*arguments)
     with _lock:
         if key not in _kept:
             _kept[key] = load(*arguments)

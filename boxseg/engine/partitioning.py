@@ -30,7 +30,7 @@ from boxseg.viz.partitions import animation, partition_overlay
 
 NO_MASKS = "none"
 _FRAMES = 40
-_FILE_SCORE = 0.3  # a results file has many hopeless detections, which would only splinter the leaves
+GIVEN_SCORE = 0.3  # a results file has many hopeless detections, which would only splinter the leaves
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def partition_source(
         boxes = replace(boxes, detections=recipe.detections, detector=recipe.detector)
     min_score = boxes.min_score
     if min_score is None:
-        min_score = _FILE_SCORE if boxes.detections else DETECTOR_SCORE
+        min_score = GIVEN_SCORE if boxes.detections else DETECTOR_SCORE
     boxed = load_boxed(
         team.on_rank_zero(lambda: data.going_on_in(out)),
         replace(boxes, min_score=min_score),
@@ -151,6 +151,7 @@ def partition_source(
         produce=produce,
         team=team,
         batch=2 * partitioner.batches.size if partitioner.batches.size > 1 else batch,
+        inputs=masks.generator.inputs if masks.generator else lambda _: [],
         detect=boxed.detect,
     )
 

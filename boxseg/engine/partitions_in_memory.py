@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from boxseg.engine.detections import DETECTOR_SCORE, check_min_score
+from boxseg.engine.detections import DETECTOR_SCORE, NO_BOXES, check_min_score
 from boxseg.engine.in_memory import for_each_image, instances_of
 from boxseg.engine.kept import kept
-from boxseg.engine.partitioning import MaskSource, detection_masks, with_detected_masks
+from boxseg.engine.partitioning import GIVEN_SCORE, MaskSource, detection_masks, with_detected_masks
 from boxseg.engine.recipes import load_panoptic_recipe
 from boxseg.inference.detectors import DEFAULT_DETECTOR, Detector, create_detector
 from boxseg.inference.panoptic.partitioner import Partitioner
@@ -81,8 +81,10 @@ def partition_images(
 ) -> PartitionedImage | list[PartitionedImage]:
     """The work of `boxseg.partition`: a list for a batch of images, and otherwise one result."""
     check_min_score(min_score)
-    if boxes is not None and (detector or min_score is not None):
-        raise BoxsegError("detector and min_score are for images without boxes; give either those or boxes")
+    if boxes is not None and detector:
+        raise BoxsegError("a detector is for images without boxes; give either that or boxes")
+    if unused := {"known", "detections"} & settings.keys():
+        raise BoxsegError(f"the setting {min(unused)} is for `panoptic`; here, give the boxes that are known")
     if boxes is None and scores is not None:
         raise BoxsegError("scores are those of boxes, so give the boxes too")
     if is_batch(image):
@@ -90,14 +92,20 @@ def partition_images(
         items = list(zip(image, *columns, strict=True))
     else:
         items = [(image, boxes, scores)]
-    least = 0.0 if boxes is not None else DETECTOR_SCORE if min_score is None else min_score
-    partitioner, with_masks = kept(_load, config, settings, masks_from, options, least, device, seed)
+    least = min_score if min_score is not None else DETECTOR_SCORE if boxes is None else GIVEN_SCORE
+    arguments = config, settings, masks_from, options, least, device, seed
+    partitioner, with_masks = kept(_load, *arguments, method=masks_from or settings.get("masks_from"))
+    if boxes is None and not detector and partitioner.recipe.detections == NO_BOXES:
+        items = [(each, [], None) for each, _, _ in items]
+        boxes = []
     name = os.fspath(detector or partitioner.recipe.detector or DEFAULT_DETECTOR)
     network = kept(create_detector, name, device) if boxes is None else None
 
     def divide(item: tuple[Any, Any, Any]) -> PartitionedImage:
-        (scene,) = with_masks([_detected(item[0], network, least) if network else _given(*item)])
-        (partition,) = partitioner([scene])
+        scene = _detected(item[0], network, least) if network else _given(*item)
+        used = [index for index, score in enumerate(scene.scores) if score >= least]
+        (partition,) = partitioner(with_masks([scene.with_boxes(used)]))
+        partition = replace(partition, detections=np.array([*used, -1], np.int64)[partition.detections])
         instances = instances_of(scene, detection_masks(scene, partition), item[1])
         names = scene.classes or [str(index) for index in range(len(scene.boxes))]
         return PartitionedImage(

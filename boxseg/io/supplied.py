@@ -21,6 +21,7 @@ from boxseg.structures.signatures import shortened
 ImageLike = PathLike | Image.Image | ArrayLike
 """A file, a PIL image, or an array or a tensor of grey, RGB or RGBA values, with its channels first or last."""
 _CHANNELS = (1, 3, 4)
+_FEW_BANDS = 16  # an array whose first axis alone is this short has its bands there, as rasterio gives them
 
 
 def _is_tensor(values: object) -> bool:
@@ -52,7 +53,7 @@ def _has_channels_first(shape: tuple[int, ...], is_tensor: bool, has_bands: bool
     if len(shape) != 3:
         return False
     if has_bands:
-        return is_tensor and shape[0] < shape[2]
+        return shape[0] < shape[2] if is_tensor else shape[0] <= _FEW_BANDS < shape[2]
     return shape[0] in _CHANNELS and (is_tensor or shape[2] not in _CHANNELS)
 
 

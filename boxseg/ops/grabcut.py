@@ -14,6 +14,7 @@ from torch import Tensor
 
 from boxseg.ops import mixtures
 from boxseg.ops.mincut import NEIGHBOURS, Cut, min_cut, neighbour_values
+from boxseg.structures.errors import BoxsegError
 
 BOX = 128
 CELL = 4  # pixels in a cell of the coarse grid, which is also the embedding's stride
@@ -67,6 +68,10 @@ class Energy:
     """Of the solver, in each round."""
     last_steps: int = 60
     """The same in the last round."""
+
+    def __post_init__(self) -> None:
+        if min(self.rounds, self.components) < 1:
+            raise BoxsegError("energy.rounds and energy.components must be 1 or more")
 
     def plain(self) -> "Energy":
         """The paper's energy: colour mixtures and a boundary term, nothing else."""

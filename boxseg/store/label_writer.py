@@ -132,8 +132,12 @@ class LabelWriter:
                 key, before, now = f"{key}.{inner}", before.get(inner), now.get(inner)
             raise BoxsegError(
                 f"{self.path}: was made with different {key} ({before}); "
-                + "if that was by --model, pass it again; otherwise " * (key == "weights")
-                + "choose another --out, or delete it to start again"
+                + (
+                    "if that was by --model, pass it again"
+                    if key == "weights"
+                    else "to go on, give the same options again"
+                )
+                + "; otherwise choose another --out"
             )
 
     def _has_other_images(self) -> bool:

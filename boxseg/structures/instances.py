@@ -53,13 +53,17 @@ class Instances:
         data = dict(getattr(given, "data", {}))
         if self.class_names is not None:
             data["class_name"] = np.array(self.class_names, str)
+        data.pop("quality", None)  # that of other masks
         if self.quality is not None:
             data["quality"] = self.quality
+        class_ids = self.class_ids
+        if class_ids is None:  # supervision's annotators colour by them
+            class_ids = np.unique(self.class_names or [""] * len(self), return_inverse=True)[1]
         return supervision.Detections(
             xyxy=self.boxes,
             mask=self.masks,
             confidence=self.scores,
-            class_id=self.class_ids,
+            class_id=class_ids,
             tracker_id=getattr(given, "tracker_id", None),
             data=data,
             metadata=dict(getattr(given, "metadata", {})),

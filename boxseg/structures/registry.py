@@ -27,16 +27,16 @@ def import_object(path: str) -> Any:
     This runs code. So `path` must come from the user's own arguments or recipe, and never from a data set,
     a manifest or a model file.
     """
-    sys.path.append("")
+    if "" not in sys.path:  # it stays, since the module may import its neighbours later
+        sys.path.append("")
     try:
-        return resolve_name(path)
+        # With a colon, a module that fails to import says why, and is not taken for a missing attribute.
+        return resolve_name(path if ":" in path else ":".join(path.rsplit(".", 1)))
     except (ImportError, AttributeError, ValueError) as error:
         raise BoxsegError(
             f"{path}: cannot be imported ({error}); a class path is module.Class, "
             "of a module that is installed or lies in the current folder"
         ) from error
-    finally:
-        del sys.path[len(sys.path) - 1 - sys.path[::-1].index("")]
 
 
 class Registry:

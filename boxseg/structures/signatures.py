@@ -213,7 +213,7 @@ def from_text(text: str, kind: Any) -> Any:
     if get_origin(kind) is Literal:
         return fitted({str(choice): choice for choice in get_args(kind)}.get(text, text), kind)
     if isinstance(kind, enum.EnumMeta):
-        return kind(text)
+        return kind.__members__.get(text) or kind(text)
     if kind is Any or is_list(kind) or is_map(kind):
         with suppress(ValueError):
             return fitted(json.loads(text), kind)

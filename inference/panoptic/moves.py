@@ -41,7 +41,7 @@ def start_state(leaves: Leaves, boxes: Boxes, threshold: float) -> Labels:
 
 def draw_chains(leaves: Leaves, boxes: Boxes, settings: SearchSettings, seed: int) -> Chains:
     """They depend on this image and the seed alone. Sample-and-paste is `NODE` with a `FRESH` target."""
-    rng, shape, known = np.random.default_rng(seed), (settings.chains, settings.steps), len(boxes)
+    rng, shape, known = np.random.default_rng(abs(seed)), (settings.chains, settings.steps), len(boxes)
     tree, graph, total = leaves.tree, leaves.tree.graph, settings.chains * settings.steps
     (starts, sizes), parents = tree.spans, tree.tree.parents()
 

@@ -74,7 +74,7 @@ def test_a_loop_loads_once_until_an_argument_or_the_weights_change(tmp_path, mon
     for level in (1, 1, 2, 2):
         generator.level = level
         boxseg.segment(IMAGE, BOXES, generator)
-    assert generator.setups == [1, 2]
+    assert generator.setups == [1, 1, 2, 2]  # a user's own may have changed in ways that boxseg cannot see
 
     from boxseg.labelgen.box_sam import BoxSam
 
@@ -182,3 +182,28 @@ def test_an_argument_of_the_wrong_type_is_a_boxseg_error(name, voc, trained, tmp
     for key in [*own, "no_such_argument"]:
         with pytest.raises(BoxsegError):
             function(**required | {key: object()})
+
+
+def test_a_box_that_scores_too_little_gets_no_segment_but_keeps_its_place():
+    options = {"masks_from": "ellipse", "settings": {"search.steps": 200}}
+    result = boxseg.partition(IMAGE, BOXES, scores=[0.1, 0.9], **options)
+    assert [bool(mask.any()) for mask in result.instances.masks] == [False, True]
+    assert set(result.detections.tolist()) == {-1, 1}
+    assert boxseg.partition(IMAGE, BOXES, scores=[0.1, 0.9], min_score=0, **options).instances.masks[0].any()
+
+
+def test_the_members_of_a_consensus_do_not_see_what_the_other_has_kept():
+    class Columns(boxseg.Generator):
+        def __init__(self, every: int):
+            self.every = every
+
+        def mask(self, scene, window):
+            return scene.shared.setdefault("mask", np.indices(scene.shape)[1] % self.every == 0)
+
+    (mask,) = boxseg.segment(IMAGE, [[0, 0, 96, 64]], [Columns(2), Columns(3)])
+    assert np.flatnonzero(mask[0]).tolist() == list(range(0, 96, 6))
+
+
+def test_an_array_may_have_its_bands_first():
+    first = boxseg.segment(IMAGE.transpose(2, 0, 1), BOXES, FAST, bands=[3, 2, 1])
+    assert (first == boxseg.segment(IMAGE[..., ::-1], BOXES, FAST)).all()
