@@ -112,8 +112,8 @@ class BoundaryModule(TaskModule):
             return resize(self.network.from_normalised(inputs).logits, images.shape[2:])
         return resize(self.network(inputs.contiguous()), images.shape[2:])
 
-    def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int = 0) -> Tensor:
-        images, partitions = batch
+    def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
+        images, partitions = self.training_pair(batch)
         target, known = boundary_targets(partitions)
 
         def balanced(logits: Tensor) -> Tensor:

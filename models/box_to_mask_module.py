@@ -79,13 +79,12 @@ class BoxToMaskModule(SegmenterModule):
 
     def adopt(self, examples: ExampleSettings) -> None:
         super().adopt(examples)
-        self.class_map = examples.classes
-        self.hparams["classes"] = list(self.classes)
+        self.adopt_classes(examples.classes)
 
     def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
         """Every object weighs the same, as it does in the scores. Unsure pixels have no weight."""
-        crops, targets = batch
-        logits, shares = self.coarse_logits(crops).float(), mask_shares(targets)  # type: ignore[arg-type]
+        crops, targets = self.training_pair(batch)
+        logits, shares = self.coarse_logits(crops).float(), mask_shares(targets)
         if self.loss is None:
             foreground, labelled = F.adaptive_avg_pool2d(shares, (logits.shape[2], logits.shape[3])).unbind(1)
             entropy = mask_entropy(logits[:, 0], foreground, labelled)

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from boxseg.models.preprocessing import resize
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.examples import IGNORE
 
-Loss = Callable[[Tensor, Tensor], Tensor]
-"""From logits (B, C, H, W) and indices (B, H, W) to a number."""
+Loss = nn.Module | Callable[[Tensor, Tensor], Tensor]
+"""From logits (B, C, H, W) and indices (B, H, W) to a number. With `nn.Module`, LightningCLI takes a class."""
 
 
 def custom_loss(loss: Loss, logits: Tensor, targets: Tensor, ignore: int = IGNORE) -> Tensor:
@@ -27,7 +27,8 @@ def custom_loss(loss: Loss, logits: Tensor, targets: Tensor, ignore: int = IGNOR
         raise BoxsegError(f"the labels have pixels to ignore, so give {type(loss).__name__} ignore_index={ignore}")
     if own_index not in (None, ignore):
         targets = targets.masked_fill(ignored, own_index)
-    return loss(resize(logits.float(), targets.shape[1:]).contiguous(), targets)
+    value: Tensor = loss(resize(logits.float(), targets.shape[1:]).contiguous(), targets)
+    return value
 
 
 def mask_shares(targets: Tensor) -> Tensor:

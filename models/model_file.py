@@ -1,6 +1,7 @@
 """A trained model on disk: tensors and a JSON description. Loading one runs no code from it."""
 
 import json
+import pickle
 import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -101,6 +102,11 @@ def read_model(path: Path, task: str | None) -> tuple[dict[str, Any], dict[str, 
                 text, weights = file.metadata()["boxseg"], {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
         description = json.loads(text)
         found = description["task"]
+    except pickle.UnpicklingError as error:
+        raise BoxsegError(
+            f"{path}: not a boxseg model, or damaged, or it holds objects that only code could rebuild, which boxseg "
+            "does not load. Keep hyperparameters and callbacks' states to tensors and Python's plain values"
+        ) from error
     except Exception as error:  # torch.load raises many kinds
         raise BoxsegError(f"{path}: not a boxseg model, or damaged ({type(error).__name__})") from error
     require_version(path, description, FORMAT_VERSION, "a boxseg model")

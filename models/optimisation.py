@@ -36,6 +36,11 @@ def _own_rate(factory: OptimiserFactory) -> float:
         raise BoxsegError(f"the optimiser cannot be made for a list of parameters: {error}") from error
 
 
+def _given_rates(lr: float | None, encoder_lr: float | None) -> dict[str, Any]:
+    """As Python's floats, since a checkpoint with numpy's could not be loaded."""
+    return {key: float(rate) for key, rate in {"lr": lr, "encoder_lr": encoder_lr}.items() if rate is not None}
+
+
 @dataclass(frozen=True)
 class Optimisation:
     """The optimiser's settings, with the user's own optimiser if there is one."""
@@ -67,7 +72,7 @@ class Optimisation:
             raise BoxsegError(f"the optimiser has no setting {min(unknown)}; it has {', '.join(known)}")
         if values.get("name", "adamw") not in ("adamw", "sgd"):
             raise BoxsegError(f"optimiser must be adamw, sgd or a class such as torch.optim.Adam, not {choice!r}")
-        values |= {key: rate for key, rate in {"lr": lr, "encoder_lr": encoder_lr}.items() if rate is not None}
+        values |= _given_rates(lr, encoder_lr)
         values.setdefault("encoder_lr", values.get("lr", known["lr"]) * (_PRETRAINED_SHARE if pretrained else 1))
         return cls(OptimiserSettings(**values), factory)
 
@@ -75,8 +80,8 @@ class Optimisation:
         """The settings as plain values, which name no code."""
         return {key: value for key, value in asdict(self.settings).items() if key not in ("class_path", "init_args")}
 
-    def at_rates(self, lr: float, encoder_lr: float) -> Self:
-        return replace(self, settings=replace(self.settings, lr=lr, encoder_lr=encoder_lr))
+    def at_rates(self, lr: float | None, encoder_lr: float | None) -> Self:
+        return replace(self, settings=replace(self.settings, **_given_rates(lr, encoder_lr)))
 
     def configure(
         self, parameters: Iterable[Tensor], pretrained: set[Tensor], steps: float, fused: bool = False
@@ -99,4 +104,4 @@ class Optimisation:
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
 
-OptimiserChoice = str | Mapping[str, Any] | OptimiserFactory | Optimisation
+OptimiserChoice = str | OptimiserFactory | Mapping[str, Any] | Optimisation

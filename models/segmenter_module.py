@@ -20,7 +20,7 @@ from boxseg.structures.examples import ClassNames, ExampleSettings, as_class_map
 from boxseg.structures.recipe import CrfSettings, NetworkSettings, PredictSettings
 from boxseg.structures.records import ClassMap
 
-NetworkChoice = str | Mapping[str, Any] | nn.Module
+NetworkChoice = str | nn.Module | Mapping[str, Any]
 """An architecture's name, the settings of a recipe's `model` section, or the user's own network."""
 Classes = Sequence[str] | int | ClassMap
 
@@ -84,7 +84,11 @@ class SegmenterModule(TaskModule):
         super().adopt(examples)
         shown = {"image_size": examples.model.image_size, "square": examples.model.square}
         self.network.settings = replace(self.network.settings, **shown)  # type: ignore[arg-type]
-        self.hparams["network"] = self.hparams["network"] | shown
+        self.hparams["network"] = asdict(self.card().network)
+
+    def adopt_classes(self, classes: ClassMap) -> None:
+        self.class_map = classes
+        self.hparams["classes"] = list(self.classes)
 
     def card(self) -> ModelCard:
         settings = self.network.settings

@@ -15,7 +15,16 @@ from boxseg.models.segmenter_module import Classes, NetworkChoice, SegmenterModu
 from boxseg.models.task_module import Batch
 from boxseg.ops.decisions import best_classes
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.examples import IGNORE, ExampleSettings
+from boxseg.structures.examples import IGNORE, ExampleSettings, as_class_map
+
+
+def _require_indices(targets: Tensor) -> None:
+    """torchvision's `ToTensor` gives (1, H, W) shares of 255, which would all be taken for background."""
+    if targets.ndim != 3 or targets.is_floating_point():
+        raise BoxsegError(
+            "the targets must be class indices: integers of the shape (batch, height, width), "
+            f"not {targets.dtype} of the shape {tuple(targets.shape)}"
+        )
 
 
 class SemanticModule(SegmenterModule):
@@ -28,6 +37,7 @@ class SemanticModule(SegmenterModule):
     Args:
         network: Your own network, an architecture's name such as `unet`, or the settings of a recipe's `model`.
         classes: The class names, such as a DataModule's `classes`; or their number, background included.
+            With a number, boxseg's own data sets tell the names.
         encoder: For a network by name: a timm model, or a folder that holds one. The default is ResNet-18.
         pretrained: For a network by name: whether the encoder starts from its published weights. It does by default.
         image_size: Pixels. `boxseg.load` shrinks longer images to this. boxseg's own data sets tell it themselves.
@@ -63,12 +73,14 @@ class SemanticModule(SegmenterModule):
         lr: float | None = None,
         encoder_lr: float | None = None,
     ) -> None:
+        if class_weights is not None:  # Lightning compares the arguments, which an array does not allow
+            class_weights = torch.as_tensor(class_weights, dtype=torch.float32)
         overrides = {"encoder": encoder, "pretrained": pretrained, "image_size": image_size}
         super().__init__(
             network, classes, overrides=overrides, loss=loss, optimiser=optimiser, lr=lr, encoder_lr=encoder_lr
         )
         count = len(self.class_map)
-        weights = torch.ones(count) if class_weights is None else torch.as_tensor(class_weights, dtype=torch.float32)
+        weights = torch.ones(count) if class_weights is None else class_weights
         if weights.shape != (count,):
             raise BoxsegError(f"class_weights needs {count} numbers, background first, not {tuple(weights.shape)}")
         if self.ignore_index != IGNORE and getattr(loss, "ignore_index", None) == IGNORE:
@@ -80,20 +92,29 @@ class SemanticModule(SegmenterModule):
     def ignore_index(self) -> int:
         return self.class_map.ignore_index
 
+    @property
+    def _has_names(self) -> bool:
+        """Whether the classes were given by name, and not by their number."""
+        return self.class_map != as_class_map(len(self.class_map))
+
     def adopt(self, examples: ExampleSettings) -> None:
         super().adopt(examples)
+        if not self._has_names:
+            self.adopt_classes(examples.classes)
+
+    def require_suitable(self, examples: ExampleSettings) -> None:
         ours, theirs = self.class_map, examples.classes
-        is_reordered = ours.names != theirs.names and sorted(ours.names) == sorted(theirs.names)
-        if len(ours) != len(theirs) or is_reordered:
+        names_agree = ours.indices_in(theirs)[: len(ours)].tolist() == list(range(len(ours)))
+        if len(ours) != len(theirs) or (self._has_names and not names_agree):
             raise BoxsegError(
                 f"the module's classes are {ours.in_words}, but the data's are {theirs.in_words}; "
                 "pass classes=data.classes"
             )
 
     def training_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
-        parts = self.by_name(batch)
-        targets = parts["labels" if "labels" in parts else "truth"]
-        logits = self.coarse_logits(parts["image"])
+        images, targets = self.training_pair(batch)
+        _require_indices(targets)
+        logits = self.coarse_logits(images)
         if self.loss is None:
             loss = self._cross_entropy(logits, targets)
         else:
@@ -123,6 +144,8 @@ class SemanticModule(SegmenterModule):
 
     def score(self, batch: Mapping[str, Tensor]) -> None:
         targets = {name: batch[name] for name in self.metrics if name in batch}
+        for indices in targets.values():
+            _require_indices(indices)
         shape = next(iter(targets.values())).shape[1:]
         for index, logits in enumerate(self.coarse_logits(batch["image"]).float()):
             predicted = best_classes(logits, shape)

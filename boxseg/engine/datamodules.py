@@ -5,6 +5,7 @@ They are here, and not in `datamodules/` with the examples and the loaders, beca
 
 import os
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -98,6 +99,8 @@ class BoxDataModule(Loaders):
             reading=Reading.of(format, columns, bands, levels, page),
         )
         self._data = read_training_data(self._selection, self._recipe, seed=seed, team=Team())
+        self._fingerprints: dict[Path, str] = {}
+        self._watch(self._data.given_labels)
         self._examples = self._data.example_settings(self._recipe, transform)
         self._val_labels, self._test_split, self._labels_dir = val_labels, test_split, labels_dir
         sizes = {"image_size": self._recipe.model.image_size, "crop_size": self._recipe.data.crop_size}
@@ -109,10 +112,21 @@ class BoxDataModule(Loaders):
         return ClassNames.of(self._data.classes)
 
     def setup(self, stage: str | None = None) -> None:
-        """Make the labels that the stage needs, if a method is to make them."""
+        """Take in the edits that were made since the labels were read, and make the labels that the stage lacks."""
+        if any(LabelFolder(path).fingerprint != seen for path, seen in self._fingerprints.items()):
+            self._fingerprints.clear()
+            self._data = replace(self._data, given_labels=self._watch(copy(self._data.given_labels)))  # opened anew
+            for name in ("train_dataset", "val_dataset", "test_dataset"):
+                vars(self).pop(name, None)
         needed = {"validate": ["val"], "test": ["test"], "predict": []}.get(stage or "fit", ["train", "val"])
         for part in needed:
             getattr(self, f"{part}_dataset")
+
+    def _watch(self, folder: LabelFolder | None) -> LabelFolder | None:
+        """Note the state of a folder that examples are made from, so that `setup` notices an edit."""
+        if folder:
+            self._fingerprints.setdefault(folder.path.absolute(), folder.fingerprint)
+        return folder
 
     @cached_property
     def train_dataset(self) -> TrainingExamples:
@@ -151,7 +165,7 @@ class BoxDataModule(Loaders):
         if not dataset:
             return None
         choice = self._recipe.labels if self._val_labels is None else self._val_labels
-        folder = self._data.given_labels if self._val_labels is None else open_labels(choice, {})
+        folder = self._data.given_labels if self._val_labels is None else self._watch(open_labels(choice, {}))
         if choice == GROUND_TRUTH:
             images = LabelledImages(dataset, None, frozenset(sample.path for sample in dataset.samples))
         elif folder and (self._val_labels is not None or all(map(folder.find, dataset.samples))):
@@ -167,7 +181,9 @@ class BoxDataModule(Loaders):
         trainer = self.trainer if self.trainer and not self.trainer.state.stopped else None
         options = self._recipe.label_options if method is self._recipe.labels else {}
         described = describe_generator(method, options)
+        # The first place holds for later Trainers too, since the labels there may have been edited.
         root = self._labels_dir or Path(self.trainer.default_root_dir if self.trainer else "", _LABELS_FOLDER)
+        self._labels_dir = root
         paths = [str(sample.path) for sample in dataset.samples]
         out = Path(root, digest(described.name, described.arguments(), self.seed, paths, dataset.rendering.record()))
         if not trainer or trainer.is_global_zero:
@@ -176,7 +192,8 @@ class BoxDataModule(Loaders):
             label_dataset(dataset, out, generator, Team())
         if trainer:
             trainer.strategy.barrier()
-        return LabelFolder(out)
+        self._watch(folder := LabelFolder(out))
+        return folder
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: PathLike, **arguments: Any) -> Self:  # type: ignore[override]

@@ -75,7 +75,8 @@ class Rounds:
             run_record=self.team.on_rank_zero(lambda: self.folder.read() if self.folder.exists() else None),
             start_model=read_model(request.init, None)[0] if request.init else None,
         )
-        self.examples = data.example_settings(recipe, component(recipe.transform, "transform"), compact=True)
+        transform = deepcopy(component(recipe.transform, "transform"))  # seeding would change the user's object
+        self.examples = data.example_settings(recipe, transform, compact=True)
         images = sum(len(dataset.samples) for dataset in data.training)
         self.steps = self.trainer.step_count(data.count_objects() if self.task.per_object else images)
         pl.seed_everything(request.seed, verbose=False)

@@ -1,6 +1,7 @@
 """The record that a run begins with, which keeps a resumed run from mixing other data or settings in."""
 
 import json
+import re
 import uuid
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,19 @@ def _labels(recipe: Recipe, data: TrainingData) -> dict[str, Any]:
     return {"labels": generator.name, "arguments of the generator": generator.arguments()}
 
 
+def _objects(recipe: Recipe) -> dict[str, str]:
+    """A digest of how each object from Python prints, and of its plain attributes. The recipe has only its class."""
+    digests = {}
+    for name in ("network", "loss", "transform"):
+        if callable(given := getattr(recipe, name)) and not isinstance(given, type):
+            attributes = getattr(given, "__dict__", {}).items()
+            plain = {key: value for key, value in attributes if isinstance(value, str | int | float)}
+            plain.pop("training", None)
+            printed = re.sub(r" at 0x\w+", "", repr(given))
+            digests[f"arguments of the {name}"] = digest(printed, plain)
+    return digests
+
+
 def _identity(recipe: Recipe, data: TrainingData, init: Path | None, seed: int) -> dict[str, Any]:
     """All that a run's result depends on."""
     identity = {
@@ -85,6 +99,7 @@ def _identity(recipe: Recipe, data: TrainingData, init: Path | None, seed: int) 
         "rendering": data.rendering.record() or None,
         "true_masks": digest(sorted(path.name for path in fully_supervised(data.training, recipe.true_masks, seed))),
         **_labels(recipe, data),
+        **_objects(recipe),
     }
     return dict(json.loads(json.dumps(identity)))
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.recipe import DataSettings, NetworkSettings
 from boxseg.structures.records import ClassMap, class_key
-from boxseg.structures.rendering import Rendering
+from boxseg.structures.rendering import Rendering, recorded_rendering
 
 IGNORE = 255
 """The index of a pixel that does not count. With more than 254 classes it is `ClassMap.ignore_index`."""
@@ -40,7 +40,7 @@ def as_class_map(classes: ClassMap | Sequence[str] | int) -> ClassMap:
         names = names[1:]
     if not names:
         raise BoxsegError(f"classes must have a class besides the background, unlike {classes!r}")
-    return ClassMap.numbered(tuple(names))
+    return ClassMap.numbered(tuple(map(str, names)))  # a checkpoint with numpy's strings could not be loaded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,3 +59,17 @@ class ExampleSettings:
     """How the images are shown."""
     compact: bool = False
     """Give bytes, which our modules convert on the device, and not normalised floats and int64."""
+
+    def record(self) -> dict[str, Any]:
+        """What a module reads of these settings, as plain values."""
+        return {
+            "classes": [self.classes.names, self.classes.ids],
+            "model": {key: getattr(self.model, key) for key in ("architecture", "image_size", "square")},
+            "rendering": self.rendering.record(),
+        }
+
+    @classmethod
+    def recorded(cls, record: dict[str, Any]) -> Self:
+        """The reverse of `record`."""
+        classes = ClassMap(*map(tuple, record["classes"]))
+        return cls(classes=classes, model=NetworkSettings(**record["model"]), rendering=recorded_rendering(record))

@@ -12,8 +12,9 @@ import segmentation_models_pytorch as smp
 import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from pytorch_lightning.cli import LightningCLI
 from pytorch_lightning.loggers import CSVLogger
-from torch.utils.data import DataLoader, IterableDataset, TensorDataset
+from torch.utils.data import ConcatDataset, DataLoader, IterableDataset, TensorDataset
 
 import boxseg
 import fabricate
@@ -51,6 +52,10 @@ def pairs(count=8, classes=3):
     generator = torch.Generator().manual_seed(0)
     images = torch.randn(count, 3, 64, 64, generator=generator)
     return TensorDataset(images, torch.randint(classes, (count, 64, 64), generator=generator))
+
+
+def fit_rows(rows):
+    return fit(boxseg.SemanticModule(Net(), 3), DataLoader(rows), DataLoader(rows), max_epochs=1)
 
 
 def true_classes(seed):
@@ -198,7 +203,7 @@ def test_a_checkpoint_cannot_name_code(data, tmp_path, monkeypatch):
     torch.save(checkpoint | {"more": partial(open, "sprung", "w")}, "pickled.ckpt")
     for name in ("described.ckpt", "pickled.ckpt"):
         for load in (boxseg.load, boxseg.SemanticModule.load_from_checkpoint):
-            with pytest.raises(BoxsegError, match=r"no architecture|damaged"):
+            with pytest.raises(BoxsegError, match=r"no architecture|only code could rebuild"):
                 load(name)
     assert not Path("sprung").exists()
 
@@ -244,6 +249,11 @@ def test_with_more_than_254_classes_255_is_a_class(tmp_path):
     [
         (lambda data: fit(boxseg.SemanticModule(Net(21), data.classes), data), r"\(batch, 3, height, width\)"),
         (lambda data: fit(boxseg.SemanticModule(Net(), ["square", "disc"]), data), "classes=data.classes"),
+        (lambda data: fit(boxseg.SemanticModule(Net(), ["square", "cat"]), data), "classes=data.classes"),
+        (lambda data: Trainer(**QUIET).test(boxseg.SemanticModule(Net(), ["square", "disc"]), data), "data.classes"),
+        (lambda data: fit_rows([(torch.zeros(3, 64, 64), torch.ones(64, 64) / 255)]), "integers"),
+        (lambda data: fit_rows([(torch.zeros(3, 64, 64), torch.ones(1, 64, 64).long())]), "integers"),
+        (lambda data: fit_rows([{"image": torch.zeros(3, 64, 64), "y": 0}]), "image and mask"),
         (lambda data: boxseg.SemanticModule("unett", 3), "did you mean unet"),
         (lambda data: boxseg.SemanticModule(Net, 3), "torch.nn.Module"),
         (lambda data: boxseg.SemanticModule(Net(), "disc"), "list of names"),
@@ -254,6 +264,64 @@ def test_with_more_than_254_classes_255_is_a_class(tmp_path):
 def test_a_mistake_is_named(data, make, cause):
     with pytest.raises(BoxsegError, match=cause):
         make(data)
+
+
+def test_a_batch_may_be_a_dictionary_with_a_mask():
+    trainer = fit_rows([{"image": image, "mask": mask} for image, mask in pairs(2)])
+    assert {"loss", "val/miou"} <= trainer.callback_metrics.keys()
+
+
+def test_numpys_values_leave_a_checkpoint_that_loads_and_a_new_rate_moves_the_encoders_too(data):
+    names, rate = list(np.array(data.classes)), np.float64(0.01)
+    model = boxseg.SemanticModule(Net(), names, lr=rate, encoder_lr=rate / 10, class_weights=np.ones(3))
+    fit(model, data, max_steps=1).save_checkpoint("model.ckpt")
+    again = boxseg.SemanticModule.load_from_checkpoint("model.ckpt", network=Net(), lr=1e-4)
+    assert (again.classes, again.hparams.encoder_lr) == (data.classes, pytest.approx(1e-5))
+
+
+def test_a_subclass_may_save_its_hyperparameters(data):
+    class Mine(boxseg.SemanticModule):
+        def __init__(self, network, classes, lr=None, alpha=1.0):
+            super().__init__(network, classes, lr=lr)
+            self.save_hyperparameters()
+
+    fit(Mine(Net(), data.classes, alpha=2.0), data, max_steps=1).save_checkpoint("mine.ckpt")
+    assert Mine.load_from_checkpoint("mine.ckpt", network=Net()).hparams.alpha == 2
+
+
+def test_what_a_module_learns_from_its_data_travels_with_its_weights(data):
+    """The `state_dict` is all that comes back from the processes of `ddp_spawn`."""
+    spawned, main = boxseg.SemanticModule(Net(), 3), boxseg.SemanticModule(Net(), 3)
+    fit(spawned, DataLoader(ConcatDataset([data.train_dataset] * 2)), max_steps=1)
+    main.load_state_dict(spawned.state_dict())
+    assert (main.classes, main.card().network.image_size, main.card().network.square) == (data.classes, 64, True)
+
+
+def test_lightnings_command_line_takes_classes(voc, labels, monkeypatch):
+    model = {
+        "network": {"class_path": "own.Net"},
+        "classes": 3,
+        "loss": {"class_path": "own.ScaledLoss"},
+        "optimiser": {"class_path": "torch.optim.SGD", "init_args": {"lr": 0.1}},
+    }
+    data = {"source": str(voc), "labels": str(labels.path), "image_size": 64}
+    monkeypatch.setattr(sys, "argv", ["script.py"])
+    config = {"model": model, "data": data, "trainer": QUIET | {"max_epochs": 1}}
+    trainer = LightningCLI(boxseg.SemanticModule, boxseg.SemanticDataModule, args={"fit": config}).trainer
+    assert (type(trainer.optimizers[0]), trainer.model.hparams.lr) == (torch.optim.SGD, 0.1)
+    assert boxseg.load(trainer.checkpoint_callback.best_model_path, network=Net()).classes[1] == "disc"
+
+
+@pytest.mark.parametrize("is_made", [False, True])
+def test_an_edit_reaches_the_next_fit(voc, is_made):
+    labels = "ellipse" if is_made else boxseg.label(voc, "labels", method="ellipse").path
+    data = boxseg.SemanticDataModule(voc, labels=labels, image_size=64, transform=dict)
+    fit(boxseg.SemanticModule(Net(), data.classes), data, max_epochs=1)
+    assert not (data.train_dataset[0][1] == 255).any()
+    folder = boxseg.LabelFolder(next(Path().glob("**/semantic/im0.png")).parents[1])
+    folder.reject(folder.objects("im0")[0].id)
+    fit(boxseg.SemanticModule(Net(), data.classes), data, max_epochs=1, default_root_dir="elsewhere")
+    assert (data.train_dataset[0][1] == 255).any()
 
 
 TWO_PROCESSES = """
@@ -325,7 +393,8 @@ def test_box_sam_is_fine_tuned_in_a_plain_trainer(voc, name, transform):
     assert len(trainer.predict(model, data)) == 6
     checkpoint, (image, ((_, box, true), _)) = trainer.checkpoint_callback.best_model_path, scene(8)
     assert iou(boxseg.load(checkpoint)(image, [box])[0], true) > 0.75
-    torch.testing.assert_close(boxseg.PromptedModule.load_from_checkpoint(checkpoint).state_dict(), model.state_dict())
+    again = boxseg.PromptedModule.load_from_checkpoint(checkpoint)
+    torch.testing.assert_close(again.network.state_dict(), model.network.state_dict())
 
 
 @pytest.mark.parametrize("network", [lambda: None, lambda: Net(1)], ids=["ours", "own"])

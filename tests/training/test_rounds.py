@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 import boxseg
 import fabricate
 from boxseg import BoxsegError
+from boxseg.datamodules.augmentation import A
 from boxseg.engine.recipes import load_recipe
 from boxseg.store.run_folder import RunFolder
 from fabricate import TINY, scene
@@ -55,6 +56,17 @@ def test_objects_pass_through_every_round(voc, tmp_path):
     assert train(voc, run.path, settings | {"trainer.callbacks": []}, rounds=2).rounds == run.rounds
     with pytest.raises(BoxsegError, match="was an object"):
         boxseg.train(voc, tmp_path / "again", config=run.path / "config.yaml")
+
+
+def test_a_run_refuses_an_object_of_the_same_class_with_other_arguments(voc, tmp_path):
+    flip = A.Compose([A.HorizontalFlip(), A.Resize(64, 64)])
+    settings = {"network": Net(), "loss": ScaledLoss(1), "transform": flip, "trainer.max_steps": 1}
+    run = train(voc, tmp_path, settings, rounds=1)
+    assert train(voc, tmp_path, settings | {"network": Net().eval()}, rounds=1).rounds == run.rounds
+    others = {"network": Net().append(torch.nn.ReLU()), "loss": ScaledLoss(2), "transform": A.Compose([flip[1]])}
+    for name, other in others.items():
+        with pytest.raises(BoxsegError, match=f"other arguments of the {name}"):
+            train(voc, tmp_path, settings | {name: other}, rounds=1)
 
 
 def test_early_stopping_starts_afresh_in_each_round_and_holds_after_a_stop(voc, tmp_path, monkeypatch):
