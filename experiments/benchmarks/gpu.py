@@ -1,82 +1,99 @@
-"""Labelling and training on a GPU, from files. VOC's images are repeated to make 10,582."""
+"""Each command on a GPU, from files to files, and how far its results agree with the CPU's.
+
+VOC's validation photos repeat to make the data. It downloads nothing: the segmenter starts from random weights.
+"""
 
 import time
-from itertools import cycle, islice
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
-import torch.nn.functional as F
+from pycocotools import mask as coco_mask
 
-from boxseg.datamodules.labelled import LabelledImages
-from boxseg.datamodules.loaders import RoundLoaders
-from boxseg.datamodules.semantic import SemanticCrops
-from boxseg.engine.data import load_dataset
-from boxseg.engine.recipes import load_recipe
-from boxseg.experiments.benchmarks.harness import OUT, VOC, fresh, timed
+import boxseg
+from boxseg.experiments.benchmarks.harness import OUT, fresh, show, timed
+from boxseg.experiments.benchmarks.workloads import workload
+from boxseg.io.files import read_json
+from boxseg.io.images import list_files, read_image
 from boxseg.io.threads import core_count
-from boxseg.models.networks.segmenter import Segmenter
-from boxseg.store.label_folder import LabelFolder
-from boxseg.structures.examples import ExampleSettings
 
-_IMAGES, _STEPS = 10_582, 300
-_SETTINGS = {
+_COMPARED = 64  # images that both devices do; they also warm the GPU up
+_MANY, _SOME, _FEW = 5000, 1500, 500  # images, so that each job takes some seconds
+_STEPS, _BATCH = 100, 64
+_SEGMENTER = {
     "model.pretrained": False,
     "model.frozen": [],
-    "data.batch_size": 64,
+    "data.batch_size": _BATCH,
     "data.crop_size": 384,
     "data.holdout": 0,
 }
 
 
-def _repeated() -> Path:
-    root = fresh("repeated")
-    root.mkdir(parents=True)
-    for k, sample in enumerate(islice(cycle(load_dataset(VOC).samples), _IMAGES)):
-        (root / f"{k}.jpg").symlink_to(sample.path)
-        (root / f"{k}.xml").symlink_to((VOC / "Annotations" / f"{sample.name}.xml").resolve())
-    return root
+def _seconds(job: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
 
 
-def _plain_loop(labels: LabelFolder) -> float:
-    """Seconds for a step of the same network and loader in fp32, channels first."""
-    recipe = load_recipe("quick", _SETTINGS | {"data.workers": core_count() - 1})
-    settings = ExampleSettings(classes=labels.classes, model=recipe.model, data=recipe.data, compact=True)
-    crops = SemanticCrops([LabelledImages(load_dataset(labels.manifest["source"]), labels)], settings)
-    network = Segmenter(recipe.model, len(labels.classes)).to("cuda", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    network.normalise.register_forward_hook(lambda _, __, output: output.contiguous())
-    optimiser, times = torch.optim.AdamW(network.parameters()), []
-    for images, targets in RoundLoaders(crops, None, batches=_STEPS + 20, seed=0).train_dataloader():
-        optimiser.zero_grad()
-        F.cross_entropy(network(images.cuda().permute(0, 2, 3, 1)), targets.cuda().long(), ignore_index=255).backward()
-        optimiser.step()
-        times.append(time.perf_counter())
-    return (times[-1] - times[-1 - _STEPS]) / _STEPS
+def mask_agreement(first: Path, second: Path) -> str:
+    """The mean IoU between the masks that two label folders have for the same boxes."""
+    rows = (read_json(folder / "instances.json")["annotations"] for folder in (first, second))
+    ious = [coco_mask.iou([a["segmentation"]], [b["segmentation"]], [0]) for a, b in zip(*rows, strict=True)]
+    return f"IoU {np.mean(ious):.4f}"
+
+
+def pixel_agreement(first: Path, second: Path) -> str:
+    """The share of the pixels to which two label folders give the same class."""
+    maps = (map(read_image, list_files(folder / "semantic")) for folder in (first, second))
+    return f"{np.mean([(a == b).all(2).mean() for a, b in zip(*maps, strict=True)]):.2%} of pixels"
+
+
+def measure(title: str, command: Callable[..., object], images: int, agreement: Callable[[Path, Path], str]) -> None:
+    """A row of the table for `command(data, out, device=...)`, in this process and so without Python's start-up."""
+    on_gpu, on_cpu = fresh("on-gpu"), fresh("on-cpu")
+    command(workload(_COMPARED), on_gpu, device="cuda")
+    command(workload(_COMPARED), on_cpu, device="cpu")
+    seconds = _seconds(partial(command, workload(images), fresh("gpu"), device="cuda"))
+    show(title, images, f"{seconds:.1f}", f"{images / seconds:.0f}", agreement(on_gpu, on_cpu))
+
+
+def labelling() -> None:
+    for method, images in {"box-sam": _MANY, "box-sam-fast": _MANY, "grabcut+": _SOME, "mg+": _FEW}.items():
+        measure(f"label, {method}", partial(boxseg.label, method=method), images, mask_agreement)
+    seconds = timed("label", workload(_MANY), "--out", fresh("gpu"), "--device", "cuda").seconds
+    show("label, box-sam, with start-up", _MANY, f"{seconds:.1f}", f"{_MANY / seconds:.0f}", "")
+
+
+def training() -> None:
+    """A step's time is the difference between a long and a short run, after a first one that tunes the kernels."""
+    labels = boxseg.label(workload(_FEW), fresh("gpu-labels"), device="cuda")
+    train = partial(boxseg.train, workload(_FEW), config="quick", labels=labels, device="cuda")
+    _, short, long = (
+        _seconds(partial(train, fresh("gpu-run"), settings=_SEGMENTER | {"trainer.max_steps": steps}))
+        for steps in (10, 10, 10 + _STEPS)
+    )
+    show("train", _STEPS * _BATCH, f"{long - short:.1f}", f"{_STEPS * _BATCH / (long - short):.0f}", "")
+
+
+def prediction() -> None:
+    """With the run that `training` left."""
+    for title, crf in {"predict": False, "predict, with the CRF": True}.items():
+        measure(title, partial(boxseg.predict, OUT / "gpu-run", crf=crf), _FEW, pixel_agreement)
+
+
+def partitions() -> None:
+    measure("panoptic", partial(boxseg.panoptic, detections="input"), _FEW, pixel_agreement)
 
 
 def main() -> None:
     if not torch.cuda.is_available():
         print("not measured: there is no GPU")
         return
-    data = _repeated()
-    timed("label", VOC, "--out", fresh("warm-up"), "--method", "grabcut+")
-    for method in ("box-sam", "box-sam-fast", "grabcut+", "mg+"):
-        seconds = timed("label", data, "--out", fresh(f"gpu-{method}"), "--method", method).seconds
-        print(f"{method}: {seconds:.1f} s, {_IMAGES / seconds:.0f} images/s on {torch.cuda.get_device_name()}")
-    options = [f"--{key}={value}" for key, value in _SETTINGS.items()]
-    short, long = (
-        timed(
-            "train",
-            data,
-            "--labels",
-            OUT / "gpu-grabcut+",
-            "--config",
-            "quick",
-            "--out",
-            fresh("gpu-run"),
-            *options,
-            f"--trainer.max_steps={steps}",
-        ).seconds
-        for steps in (20, 20 + _STEPS)
-    )
-    ours, peer = (long - short) / _STEPS, _plain_loop(LabelFolder(OUT / "gpu-grabcut+"))
-    print(f"training: {1000 * ours:.1f} ms a step, a plain fp32 loop {1000 * peer:.1f} ms: {peer / ours:.1f}×")
+    print(f"{torch.cuda.get_device_name()}, {core_count()} cores, torch {torch.__version__}")
+    show("job", "images", "seconds", "images/s", "agreement with the CPU")
+    labelling()
+    training()
+    prediction()
+    partitions()
