@@ -23,7 +23,7 @@ from boxseg.io.run_lengths import encode
 from boxseg.store.label_folder import LabelFolder
 from boxseg.store.objects import read_mask
 from boxseg.structures.masks import BoxMask, box_ious
-from boxseg.structures.records import Box, Id, Sample
+from boxseg.structures.records import Box, Sample
 from boxseg.structures.windows import Mask, Window
 
 TAUGHT_IMAGES = 2200
@@ -116,18 +116,16 @@ def vet_teacher(raw: Path, out: Path) -> None:
     """A copy of the teacher's label folder for training: tables are made whole, and doubtful masks are rejected."""
     shutil.copytree(raw, out, dirs_exist_ok=True)
     folder = LabelFolder(raw)
-    changes: dict[Id | None, Row] = {}
-    for sample in folder.samples.values():
-        for box in sample.objects:
-            mask = read_mask(sample, box)
-            if not _is_reliable(box, mask):
-                changes[box.id] = {"rejected": True}
-            elif folder.classes.names[box.label - 1] == "diningtable":
-                whole = _with_what_stands_on_it(sample, box, mask)
-                changes[box.id] = {"segmentation": encode(whole, mask.window, sample.shape), "area": int(whole.sum())}
-    document = read_json(raw / "instances.json")
-    document["annotations"] = [row | changes.get(row["id"], {}) for row in document["annotations"]]
-    write_json(out / "instances.json", document)
+    with LabelFolder(out).editing() as vetted:
+        for sample in folder.samples.values():
+            for box in sample.objects:
+                assert box.id is not None
+                mask = read_mask(sample, box)
+                if not _is_reliable(box, mask):
+                    vetted.reject(box.id)
+                elif folder.classes.names[box.label - 1] == "diningtable":
+                    whole = BoxMask(mask.window, _with_what_stands_on_it(sample, box, mask))
+                    vetted.replace(box.id, whole.full(sample.shape))
 
 
 def main(sources: Path, out: Path) -> None:
