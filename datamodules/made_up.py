@@ -21,6 +21,7 @@ Layer = NDArray[Any]
 """Floats: (N, N, 3) colours in 0..255, or an (N, N) map."""
 _SUBPIXEL_BITS = 4
 _AT_EDGE = 0.12  # the share of the objects
+_SPECKLED = 0.15  # the share of the scenes
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,9 @@ def made_up_patch(rng: Generator, side: float, photo: Callable[[], Pixels]) -> P
         opacity = canvas.blurred(cover, blur) ** 2
         image = _mix(image, surface + shading[..., None].astype(np.float32), opacity)
         target = cover if index == 0 else target * (1 - cover)
+    if rng.random() < _SPECKLED:  # coarse grain over object and ground alike, as in images made from echoes
+        grains = canvas.log_uniform(20, 120)
+        image *= 1 + canvas.log_uniform(0.03, 0.25) * canvas.noise(grains, grains * rng.uniform(0.4, 1))[..., None]
     layers = np.dstack([255 * target, np.full_like(target, 255)])
     # The image's edge may cut the object.
     height = round(canvas.size / 2 + side * rng.uniform(-0.05, 0.4)) if rng.random() < _AT_EDGE else canvas.size

@@ -28,6 +28,7 @@ from boxseg.structures.windows import Window
 METHODS = ("box-sam", "box-sam-fast", "grabcut+")
 _SHIFT = 0.1  # of the box: the most by which a side is moved
 _CLICKS = 3
+_REACH = 0.125
 Table = dict[str, Any]
 """Columns with a value for each object: `iou`, `boundary`, `quality`, and `moved`, the IoU from a moved box."""
 
@@ -169,6 +170,9 @@ def main() -> None:
         if generator.inner.takes_clicks:
             gains = [click_gain(generator, table) for table in tables.values()]
             show(method, "gained by clicks", *gains, float(np.mean(gains)), click_gain(generator, pooled(tables)))
+    for method in ("box-sam", "box-sam-fast"):
+        generator = create_generator(method, {"reach": _REACH}, device="cpu")
+        show_scores(f"{method}, reach {_REACH}", {name: score_generator(name, generator) for name in SIX_SETS})
     sam = PlainSam()
     both = {name: sam.score(name) for name in reversed(SIX_SETS)}  # VOC last, next to the commands' times
     for position, title in enumerate(("SAM, cut to the box", "SAM as it comes")):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from skimage.data import astronaut, coffee
 
 import boxseg
+from boxseg.inference.prompted import PromptedPredictor
 from boxseg.inference.prompted_onnx import OnnxRunner
 from boxseg.inference.prompted_torch import TorchRunner
 from boxseg.models.prompted_file import ARCHITECTURES, PromptedModel, graph_path, shipped_path
@@ -72,6 +74,38 @@ def test_a_large_outline_lies_on_the_images_edge(method):
     (mask,) = boxseg.segment(painted(shape, (true, (200, 70, 50))), [box_of(true)], method)
     (outline,), _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
     assert (mask != true).sum() / len(outline) < 1  # a pixel of the crop covers 7 to 11 of the image
+
+
+@pytest.mark.parametrize("method", ARCHITECTURES)
+def test_a_mask_passes_a_box_that_cuts_its_object_only_by_the_reach(method):
+    true, box = disc((160, 200), 100, 80, 50), [58, 30, 150, 122]
+    image = painted(true.shape, (true, (200, 70, 50)))
+    within, short, whole = (
+        PromptedPredictor(shipped_path(method), "cpu", reach=reach)(image, [box])[0] for reach in (0, 0.04, 0.125)
+    )
+    assert box_of(within)[::3] == [58, 122]
+    assert box_of(short)[::3] == [54, 126]
+    assert iou(whole, true) > 0.97 > iou(within, true)
+
+
+@pytest.mark.parametrize("reach", [-0.1, 0.2, float("nan")])
+def test_a_reach_beyond_the_crop_is_refused(reach):
+    with pytest.raises(boxseg.BoxsegError, match=r"from 0 to 0\.125"):
+        PromptedPredictor(shipped_path("box-sam"), reach=reach)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("method", ARCHITECTURES)
+def test_threads_that_share_a_gpu_get_the_cpus_masks(method):
+    """Boxes of every size of crop, from more threads than have a turn on the GPU."""
+    on_gpu, on_cpu = (PromptedPredictor(shipped_path(method), device) for device in ("cuda", "cpu"))
+    discs = [disc((300, 300), 150, 150, radius) for radius in range(15, 135, 5)]
+    jobs = [(painted(true.shape, (true, (200, 70, 50))), [box_of(true)]) for true in discs]
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda job: on_gpu(*job), jobs))
+    for job, masks in zip(jobs, together, strict=True):
+        assert (masks == on_gpu(*job)).all()
+        assert iou(masks, on_cpu(*job)) > 0.98
 
 
 def test_a_thin_stroke_survives():
