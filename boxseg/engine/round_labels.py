@@ -43,6 +43,14 @@ def _hinted(
     return hinted if reviewed is None else np.where(reviewed, labels, hinted)
 
 
+def _corrects(folder: LabelFolder, dataset: Dataset) -> bool:
+    """Whether the folder has all of the data set's images, and edits of at least one."""
+    if not folder.edited_images:
+        return False
+    found = [folder.find(sample) for sample in dataset.samples]
+    return all(found) and any(own and own.name in folder.edited_images for own in found)
+
+
 @dataclass(frozen=True, kw_only=True)
 class RoundLabels:
     recipe: Recipe
@@ -68,13 +76,18 @@ class RoundLabels:
 
     @cached_property
     def validation(self) -> LabelledImages | None:
-        """The labels that pick checkpoints. One method makes them for the whole run, so that rounds compare."""
+        """The labels that pick checkpoints. One method makes them for the whole run, so that rounds compare.
+
+        A person's corrections are better than any method, so a given folder that has some of these images' is used.
+        """
         dataset = self.data.validation
         if not TASKS[self.recipe.task].relabel:
             return None
         if not dataset or not any(sample.objects for sample in dataset.samples):
             log.warning("there is no validation box, so the last checkpoint of the last round is the model")
             return None
+        if (given := self.data.given_labels) and _corrects(given, dataset):
+            return LabelledImages(dataset, given)
         generator = create_generator(self.recipe.validation_labels, device=self.device)
         return LabelledImages(dataset, self._label(dataset, self.run.path / VALIDATION_LABELS, generator))
 

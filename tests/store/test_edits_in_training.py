@@ -76,3 +76,11 @@ def test_a_run_refuses_labels_that_were_edited_after_it_began(edited, tmp_path):
     folder.reject(8)
     with pytest.raises(boxseg.BoxsegError, match="was begun with other"):
         boxseg.train(data, tmp_path / "run", config="demo", labels=folder, rounds=2, settings=TINY)
+
+
+def test_corrections_of_validation_images_reach_validation(voc, tmp_path):
+    folder = LabelFolder(boxseg.label(voc, tmp_path / "labels", method="ground-truth"))
+    folder.accept(folder.objects("im9")[0].id)
+    settings = TINY | {"validation_labels": "box", "trainer.max_steps": 20}
+    (metrics,) = boxseg.train(voc, tmp_path / "run", config="demo", labels=folder, settings=settings).rounds
+    assert metrics["val/box_miou"] == metrics["val/miou"]  # filled boxes would score otherwise
