@@ -15,7 +15,7 @@ import numpy as np
 
 from boxseg.io.supplied import as_array
 from boxseg.labelgen.base import Generator
-from boxseg.labelgen.quality import with_quality
+from boxseg.labelgen.quality import colours_for, with_quality
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import BoxMask, or_ellipse
 from boxseg.structures.registry import class_path
@@ -100,7 +100,7 @@ class CheckedGenerator:
 
     def _checked(self, scene: Scene, answers: Any) -> list[BoxMask]:
         answers = _listed(answers, len(scene.boxes), f"{self.name}: must return one mask for each box of {scene.name}")
-        masks = []
+        masks, colours = [], None
         for index, (answer, window) in enumerate(zip(answers, scene.windows, strict=True)):
             try:
                 mask = _as_box_mask(answer, window, scene.shape)
@@ -109,7 +109,10 @@ class CheckedGenerator:
             is_clicked = bool(scene.clicks) and len(scene.clicks[index]) > 0
             if not is_clicked and not mask.whole.any():
                 mask = or_ellipse(BoxMask(window, np.zeros(window.shape, bool)))
-            masks.append(with_quality(mask, scene.image) if mask.quality is None else mask)
+            if mask.quality is None:
+                colours = colours_for(scene.image, len(answers)) if colours is None else colours
+                mask = with_quality(mask, colours)
+            masks.append(mask)
         return masks
 
 
@@ -139,7 +142,7 @@ def _as_box_mask(answer: Any, box: Window, shape: tuple[int, int]) -> BoxMask:
         foreground = _booleans(answer, box.shape, shape)
         return BoxMask(box, (foreground if foreground.shape == box.shape else foreground[box.slices]).copy())
     window, image = answer.window, Window(0, 0, shape[1], shape[0])
-    if not isinstance(window, Window) or window.joined(box) != window or window.joined(image) != image:
+    if not isinstance(window, Window) or not (window.holds(box) and image.holds(window)):
         raise ValueError(f"has the window {window}, which must hold the box, {box}, and lie within the image")
     foreground = _booleans(answer.foreground, window.shape)
     unsure, guess = (None if part is None else _booleans(part, window.shape) for part in (answer.unsure, answer.guess))

@@ -1,7 +1,6 @@
 """A quality score for the masks of methods that have none of their own."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -27,9 +26,20 @@ def _sampled(pixels: NDArray[np.uint8], side: int) -> NDArray[Any]:
     return cv2.resize(pixels, (side, side), interpolation=cv2.INTER_NEAREST)
 
 
-def _bins(pixels: Pixels, side: int) -> NDArray[Any]:
+def _binned(pixels: Pixels) -> NDArray[Any]:
+    return cv2.transform(cv2.LUT(pixels, _STEPS), _PLACE_VALUES)
+
+
+def colours_for(image: Pixels, boxes: int) -> NDArray[np.uint8]:
+    """What `with_quality` is quickest with: the image or, for many boxes, the histogram bin of each of its pixels."""
+    sampled = boxes * (_SIDE**2 + _CONTEXT_SIDE**2)
+    return _binned(image) if sampled > image.shape[0] * image.shape[1] else image
+
+
+def _bins(colours: NDArray[np.uint8], side: int) -> NDArray[Any]:
     """(side, side): the histogram bin of each sampled pixel's colour."""
-    return cv2.transform(cv2.LUT(_sampled(pixels, side), _STEPS), _PLACE_VALUES)
+    sampled = _sampled(colours, side)
+    return sampled if colours.ndim == 2 else _binned(sampled)
 
 
 def _histogram(bins: NDArray[Any]) -> NDArray[np.int64]:
@@ -42,7 +52,7 @@ def _colour_odds(window: Window, image: Pixels) -> NDArray[np.float64] | float:
     inside, around = _bins(image[window.slices], _SIDE), _bins(image[context.slices], _CONTEXT_SIDE)
     height, width = context.shape
     edges = zip(window.within(context), (width, height, width, height), strict=True)
-    cells = Window(*(math.ceil(edge * _CONTEXT_SIDE / side) for edge, side in edges))  # the box within `around`
+    cells = Window(*[math.ceil(edge * _CONTEXT_SIDE / side) for edge, side in edges])  # the box within `around`
     ring_size = around.size - cells.area
     if not ring_size:
         return 1.0
@@ -56,4 +66,5 @@ def with_quality(mask: BoxMask, image: Pixels) -> BoxMask:
     odds = _PRIOR_ODDS * _colour_odds(mask.window, image)
     likely = odds / (1 + odds)
     chosen = _sampled(mask.whole.view(np.uint8), _SIDE)
-    return replace(mask, quality=float((likely * chosen).sum() / np.maximum(likely, chosen).sum()))
+    quality = float((likely * chosen).sum() / np.maximum(likely, chosen).sum())
+    return BoxMask(mask.window, mask.foreground, mask.unsure, quality, mask.guess)

@@ -17,7 +17,7 @@ from boxseg.metrics.instances import Comparison, Found, Matches, Ranking, TrueOb
 from boxseg.metrics.objects import ObjectScore
 from boxseg.metrics.semantic import class_counts, class_ious
 from boxseg.store.label_folder import LabelFolder
-from boxseg.store.objects import stored_mask
+from boxseg.store.objects import foreground_code, stored_mask
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import BoxMask, pair_boxes
 from boxseg.structures.records import Box, Dataset, Sample
@@ -94,7 +94,7 @@ def compare_objects(
     found = [
         Found(
             int(table[box.label]),
-            decode_runs(stored_mask(box).segmentation, sample.shape).rle,
+            foreground_code(stored_mask(box), sample.shape),
             (stored_mask(box).quality or 1.0) if box.score is None else box.score,
         )
         for box in boxes

@@ -9,6 +9,8 @@ from boxseg.io.files import atomic
 from boxseg.structures.records import Box, ClassMap, Id, Sample
 
 Row = dict[str, Any]
+to_json = json.JSONEncoder(check_circular=False).encode
+"""`json.dumps`, but quicker for the millions of small rows that cannot hold themselves."""
 
 
 def coco_image(sample: Sample, file_name: str) -> Row:
@@ -29,14 +31,17 @@ def coco_annotation(box: Box, image_id: Id, classes: ClassMap) -> Row:
     }
     if not box.crowd or box.state == "rejected":
         row["quality"] = box.stored.quality
-    optional = {
-        "ignore_mask": box.stored.ignore_mask,
-        "whole_mask": box.stored.whole_mask,
-        "score": box.score,
-        "difficult": 1 if box.difficult else None,
-        "state": None if box.state == "generated" else box.state,
-    }
-    return row | {key: value for key, value in optional.items() if value is not None}
+    if box.stored.ignore_mask is not None:
+        row["ignore_mask"] = box.stored.ignore_mask
+    if box.stored.whole_mask is not None:
+        row["whole_mask"] = box.stored.whole_mask
+    if box.score is not None:
+        row["score"] = box.score
+    if box.difficult:
+        row["difficult"] = 1
+    if box.state != "generated":
+        row["state"] = box.state
+    return row
 
 
 def coco_categories(classes: ClassMap) -> list[Row]:
@@ -50,6 +55,6 @@ def write_coco(path: Path, images: Iterable[Row], annotations: Iterable[Row], ca
         file.write('{"info": {"description": "Masks made by boxseg"}, "licenses": []')
         for key, rows in sections.items():
             file.write(f',\n"{key}": [')
-            file.writelines(("," if k else "") + "\n" + json.dumps(row) for k, row in enumerate(rows))
+            file.writelines(("," if k else "") + "\n" + to_json(row) for k, row in enumerate(rows))
             file.write("\n]")
         file.write("}\n")

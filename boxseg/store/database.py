@@ -9,10 +9,12 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from boxseg.io.coco_json import to_json
 from boxseg.store.records import Action, Edit, ImageRecord, ObjectRecord, Segment, View
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.records import Id, StoredMask, unused_id
 
+_CACHE = 64_000  # kilobytes, at most
 _PATIENCE = 3600  # seconds that one process waits for another's transaction
 
 # Names and ids are JSON text, which holds any file name and any size of number, and tells 7 from "7".
@@ -50,6 +52,7 @@ object_values = attrgetter("class_name", "corners", "mask", "bbox", "crowd", "di
 """What the column `fields` holds of a record."""
 _IMAGE_COLUMNS = "key, name, fingerprint, fields, class_map, partition"
 _EDIT_COLUMNS = "number, step, time, action, target, height, width, changes"
+_SAVE_OBJECT = "REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?)"
 _STANDING = "action != 'undo' AND number NOT IN (SELECT target FROM edits WHERE action = 'undo')"
 
 
@@ -58,6 +61,7 @@ def transaction(file: Path, write: bool = False) -> Iterator["Database"]:
     """One consistent look at the database, or changes that are all on disk when the block ends, or none."""
     try:
         with closing(sqlite3.connect(file, timeout=_PATIENCE, isolation_level=None)) as connection:
+            connection.execute(f"PRAGMA cache_size = -{_CACHE}")
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield Database(connection)
             connection.execute("COMMIT")
@@ -76,6 +80,11 @@ def create(file: Path) -> None:
             database.execute(statement)
 
 
+def _object_row(image: int, record: ObjectRecord) -> tuple[object, ...]:
+    id = str(record.id) if isinstance(record.id, int) else to_json(record.id)
+    return record.key, image, id, record.position, record.fingerprint, record.changed_at, to_json(object_values(record))
+
+
 def _typed_changes(values: dict[str, Any]) -> dict[str, Any]:
     """Fields of an `ObjectRecord` in their own types, from JSON's."""
     if "corners" in values:
@@ -89,7 +98,7 @@ class Database:
     """The tables, within one `transaction`."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self.execute = connection.execute
+        self._connection, self.execute = connection, connection.execute
         self._step: int | None = None
 
     def _value(self, query: str, *parameters: object) -> Any:
@@ -205,11 +214,12 @@ class Database:
 
     def save_object(self, image: int, record: ObjectRecord) -> int:
         """Returns its key."""
-        fields = json.dumps(object_values(record))
-        row = record.key, image, json.dumps(record.id), record.position, record.fingerprint, record.changed_at, fields
-        key = self.execute("REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?)", row).lastrowid
+        key = self.execute(_SAVE_OBJECT, _object_row(image, record)).lastrowid
         assert key
         return key
+
+    def save_objects(self, image: int, records: Iterable[ObjectRecord]) -> None:
+        self._connection.executemany(_SAVE_OBJECT, (_object_row(image, record) for record in records))
 
     def drop_object(self, record: ObjectRecord) -> None:
         self.execute("DELETE FROM objects WHERE key = ?", (record.key,))
@@ -290,7 +300,8 @@ class Database:
     def save_view(self, view: View) -> None:
         self.execute("REPLACE INTO views VALUES (?, ?, ?, ?, ?, ?)", view)
 
-    def outdate_views(self, image: int) -> None:
+    def outdate_views(self, image: int = 0) -> None:
+        """Those of an image, or else the JSON files."""
         self.execute("UPDATE views SET is_outdated = 1 WHERE image = ?", (image,))
 
     def json_digests(self) -> dict[str, str]:

@@ -71,6 +71,11 @@ class _Earlier(NamedTuple):
     """Those that stopped jobs left."""
 
 
+def _move(source: Path, target: Path) -> None:
+    if source.exists():
+        source.replace(target)
+
+
 def done_images(folder: Path, samples: Sequence[Sample]) -> set[str]:
     """The names of those `samples` that earlier jobs have done in the folder."""
     done = {sample.name for sample in samples if semantic_path(folder, sample.name).exists()}
@@ -100,15 +105,19 @@ class LabelWriter:
             if not self._parts.path.exists():
                 database.forget_fingerprints()
             classes, before = self._classes(database), views.classes
-            # Other tools would take these files for this job's result.
-            stale = [self.path / INSTANCES, self.path / PANOPTIC]
-            if classes.dtype != before.dtype or classes.names[: len(before.names)] != before.names:
-                stale += [semantic_path(self.path, name) for name in database.image_keys()]
+            manifest = self._manifest(classes, complete=False)
             write_manifest(self.path, views.manifest | {"complete": False})
-            for path in stale:
-                path.unlink(missing_ok=True)
-            write_manifest(self.path, self._manifest(classes, complete=False))
-        self._parts.gather_earlier()
+            self._parts.gather_earlier()
+            # Other tools would take these files for this job's result. They come back if it changes nothing.
+            is_same = classes == before and manifest.get("unknown_id") == views.manifest.get("unknown_id")
+            for name in (INSTANCES, PANOPTIC):
+                _move(self.path / name, self._parts.path / name)
+                if not is_same:
+                    (self._parts.path / name).unlink(missing_ok=True)
+            if classes.dtype != before.dtype or classes.names[: len(before.names)] != before.names:
+                for name in database.image_keys():
+                    semantic_path(self.path, name).unlink(missing_ok=True)
+            write_manifest(self.path, manifest)
 
     def _classes(self, database: Database) -> ClassMap:
         """The data set's, then those that it has lost but edits still name."""
@@ -226,6 +235,8 @@ class LabelWriter:
         self._parts.clear()
         problems = [*self.dataset.problems, *failures.values()]
         with views.taken_in() as database:
+            for name in (INSTANCES, PANOPTIC):
+                _move(self._parts.path / name, self.path / name)
             manifest = views.manifest | {
                 "complete": True,
                 "inputs": inputs,
@@ -243,6 +254,7 @@ class LabelWriter:
         for key in away.values():
             database.set_away(key)
         if away:
+            database.outdate_views()
             log.warning("%d images are no longer in the job; their masks are kept until they come back", len(away))
         return list(away)
 

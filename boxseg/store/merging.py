@@ -40,7 +40,7 @@ class Merge:
         """Returns the fingerprint of all inputs."""
         database, fingerprints = self.database, []
         database.reserve_ids(box.id for sample in self.dataset.samples for box in sample.boxes if box.id is not None)
-        edited, positions = database.latest_edits(), database.positions()
+        edited, positions, is_changed = database.latest_edits(), database.positions(), False
         for position, sample in enumerate(self.samples):
             part, key = self.parts.get(sample.name), self.keys.get(sample.name)
             earlier = database.image(key, with_edits=key in edited) if key else None
@@ -51,7 +51,12 @@ class Merge:
                 self._insert(image, position, views=part["views"])
             elif earlier and (part or positions[key] != position or not self._is_unchanged(image, earlier)):
                 self._update(image, earlier, position, was_away=positions[key] is None)
-        database.renumber_duplicates()
+            else:
+                continue
+            is_changed = True
+        if is_changed:
+            database.renumber_duplicates()
+            database.outdate_views()
         return digest(fingerprints)
 
     def _id_for(self, new: ObjectRecord, old: ObjectRecord | None) -> Id:
@@ -72,7 +77,7 @@ class Merge:
         key = self.database.save_image(image, position)
         for record in image.objects:
             record.id = self._id_for(record, None)
-            self.database.save_object(key, record)
+        self.database.save_objects(key, image.objects)
         for file, (written, stamp) in views.items():
             self.database.save_view(View(file, key, written, stamp, shows=0, is_outdated=False))
 

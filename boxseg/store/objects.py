@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boxseg.io.run_lengths import decode_runs, encode
+from boxseg.io.run_lengths import Rle, decode_runs, encode
 from boxseg.structures.masks import BoxMask
 from boxseg.structures.records import Box, Corners, Sample, StoredMask
 from boxseg.structures.windows import Window
@@ -27,6 +27,12 @@ def decode_mask(stored: StoredMask, corners: Corners, shape: tuple[int, int]) ->
         for code in (stored.ignore_mask, stored.whole_mask)
     )
     return BoxMask(window, np.ascontiguousarray(runs.mask(window)), unsure, stored.quality, guess)
+
+
+def foreground_code(stored: StoredMask, shape: tuple[int, int]) -> Rle:
+    """The sure foreground as a compressed run-length code, which is how all but crowds and imported masks are kept."""
+    code = stored.segmentation
+    return code if isinstance(code, dict) and isinstance(code["counts"], str) else decode_runs(code, shape).rle
 
 
 def stored_mask(box: Box) -> StoredMask:

@@ -153,8 +153,10 @@ class StoredMask(NamedTuple):
     """The best guess at the whole object, where the foreground is only its sure part."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Box:
+    """One annotation. Nothing changes it; it is not frozen only because that makes millions of them slow to make."""
+
     corners: Corners
     label: int
     """Index in the `ClassMap`."""

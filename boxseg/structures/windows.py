@@ -23,7 +23,7 @@ class Window(NamedTuple):
     @classmethod
     def of(cls, corners: Sequence[float] | Boxes, shape: tuple[int, ...]) -> "Window":
         """The pixels whose centres lie in a box; at least one."""
-        x0, y0, x1, y1 = (math.ceil(value - 0.5) for value in corners)
+        x0, y0, x1, y1 = [math.ceil(value - 0.5) for value in corners]
         if x1 <= x0:
             x0 = min(int((corners[0] + corners[2]) / 2), shape[1] - 1)
         if y1 <= y0:
@@ -44,13 +44,16 @@ class Window(NamedTuple):
 
     def grown(self, share: float, shape: tuple[int, ...]) -> "Window":
         """With `share` of its size added on each side, as far as the image goes."""
-        dy, dx = (math.ceil(share * side) for side in self.shape)
-        return self.padded(dx, dy, shape)
+        return self.padded(math.ceil(share * (self.x1 - self.x0)), math.ceil(share * (self.y1 - self.y0)), shape)
 
     def padded(self, dx: int, dy: int, shape: tuple[int, ...]) -> "Window":
         """With so many pixels added on each side, as far as the image goes."""
-        wider = Window(self.x0 - dx, self.y0 - dy, self.x1 + dx, self.y1 + dy)
-        return wider.overlap(Window(0, 0, shape[1], shape[0]))
+        return Window(
+            max(self.x0 - dx, 0), max(self.y0 - dy, 0), min(self.x1 + dx, shape[1]), min(self.y1 + dy, shape[0])
+        )
+
+    def holds(self, other: "Window") -> bool:
+        return self.x0 <= other.x0 and self.y0 <= other.y0 and other.x1 <= self.x1 and other.y1 <= self.y1
 
     def meets(self, other: "Window") -> bool:
         """Whether they have a pixel in common."""

@@ -44,7 +44,8 @@ def segmentation(value: Any) -> Any:
 
 
 def is_crowd(row: dict[str, Any]) -> bool:
-    return str(row.get("iscrowd")).lower() in ("1", "1.0", "true") and not _is_cvats_mask(row)
+    flag = row.get("iscrowd")
+    return bool(flag) and str(flag).lower() in ("1", "1.0", "true") and not _is_cvats_mask(row)
 
 
 def _is_cvats_mask(row: dict[str, Any]) -> bool:
@@ -72,7 +73,7 @@ def read_box(row: dict[str, Any], label: int, id: Id | None, layout: str = "corn
     )
     if len(bbox) != 4:
         raise BoxsegError(f'"bbox" must be [x, y, width, height], not {len(bbox)} values')
-    x, y, w, h = (number(value, '"bbox"') for value in bbox)
+    x, y, w, h = [number(value, '"bbox"') for value in bbox]
     attributes = row.get("attributes")  # CVAT gives a turned box as it was before turning
     angle = number(attributes.get("rotation") or 0, '"rotation"') if isinstance(attributes, dict) else 0
     return Box(

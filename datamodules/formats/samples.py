@@ -143,7 +143,7 @@ def usable_boxes(entry: Entry, shape: tuple[int, int], ids: Iterator[int], probl
     height, width = shape
     sx, sy = (width, height) if entry.relative else (1, 1)
     for position, box in enumerate(entry.boxes, 1):
-        xa, ya, xb, yb = (round(float(v * s), 6) for v, s in zip(box.corners, (sx, sy, sx, sy), strict=True))
+        xa, ya, xb, yb = [round(float(v * s), 6) for v, s in zip(box.corners, (sx, sy, sx, sy), strict=True)]
         (corners, fault), swapped = fit_box((xa, ya, xb, yb), shape), xa > xb or ya > yb
         if swapped or fault:
             which = f"box {position} of {entry.path.name} ({xa:g}, {ya:g}, {xb:g}, {yb:g})"
@@ -155,4 +155,15 @@ def usable_boxes(entry: Entry, shape: tuple[int, int], ids: Iterator[int], probl
         if entry.relative and isinstance(truth, list):
             truth = [[value * (sy if k % 2 else sx) for k, value in enumerate(polygon)] for polygon in truth]
         id = next(ids) if box.id is None else box.id
-        yield replace(box, corners=corners, id=id, bbox=None if swapped else box.bbox, truth=truth)
+        # Spelt out, since `replace` is slow enough to show in a file of many boxes.
+        yield Box(
+            corners=corners,
+            label=box.label,
+            id=id,
+            crowd=box.crowd,
+            difficult=box.difficult,
+            score=box.score,
+            bbox=None if swapped else box.bbox,
+            truth=truth,
+            mask=box.mask,
+        )
