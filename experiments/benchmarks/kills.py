@@ -15,6 +15,7 @@ from boxseg.cli import main as command
 from boxseg.experiments.benchmarks.harness import OUT, fresh, show
 from boxseg.experiments.benchmarks.workloads import workload
 from boxseg.store.label_folder import LabelFolder
+from boxseg.store.records import ImageRecord
 
 KILLS = 20
 # Processes start with the libraries loaded, so that the kills fall into the work and not into the imports.
@@ -58,9 +59,11 @@ def _run(words: list[object], ranks: int, seconds: float | None = None) -> bool:
     return not killed
 
 
-def _contents(folder: Path) -> dict[Path, bytes]:
-    files = (path for path in folder.rglob("*") if path.is_file() and not path.name.endswith(".lock"))
-    return {path.relative_to(folder): path.read_bytes() for path in files}
+def _contents(folder: Path) -> tuple[dict[Path, bytes], list[ImageRecord]]:
+    """The files and the records. The database's own bytes hold the files' times, which always differ."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix not in (".lock", ".sqlite"))
+    contents = {path.relative_to(folder): path.read_bytes() for path in files}
+    return contents, [state.image for state in LabelFolder(folder).states()]
 
 
 def _survive(words: list[object], ranks: int) -> None:
