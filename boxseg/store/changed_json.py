@@ -42,7 +42,7 @@ class ChangedFile:
         """Each image of the folder with its annotations, or None if it was taken out of the file."""
         for image in database.images():
             row = self._images.pop(image.file_name, None)
-            if row and (row["height"], row["width"]) != image.shape:
+            if row and (int(row["height"]), int(row["width"])) != image.shape:
                 raise BoxsegError(f"the size of {image.file_name} was changed")
             if not row:
                 self._annotations.pop(str(image.id), None)
@@ -69,11 +69,8 @@ def take_in_instances(database: Database, path: Path, classes: ClassMap, shows: 
     """Log how the file differs from what was written when it showed the edits up to number `shows`."""
     file = ChangedFile(path, classes)
     for image, rows in file.images(database):
-        editor, written, present = (
-            Editor(database, image),
-            ImageState(image, classes, shows),
-            ImageState(image, classes),
-        )
+        editor = Editor(database, image)
+        written, present = ImageState(image, classes, until=shows), ImageState(image, classes)
         if rows is None:
             _leave_out(editor, present)
             continue
@@ -100,9 +97,18 @@ def take_in_instances(database: Database, path: Path, classes: ClassMap, shows: 
                 editor.delete(record)
 
 
+def _bbox(row: Row) -> list[float]:
+    """Its `x, y, w, h`; zeros if it has none."""
+    try:
+        values: list[float] = np.asarray_chkfinite(row.get("bbox") or [0] * 4, float).reshape(4).tolist()
+    except (TypeError, ValueError):
+        raise BoxsegError(f"annotation {row.get('id')}: its bbox must be four numbers, not {row['bbox']}") from None
+    return values
+
+
 def _sketch(row: Row, shape: tuple[int, int]) -> ObjectRecord:
     """As much of an annotation as it takes to tell which object it is."""
-    x, y, width, height = map(float, row.get("bbox") or (0, 0, 0, 0))
+    x, y, width, height = _bbox(row)
     corners = fit_box((x, y, x + width, y + height), shape)[0]
     return ObjectRecord("", corners, StoredMask(row.get("segmentation") or [], area=0), id=row.get("id"))
 
@@ -131,7 +137,7 @@ def _is_rejected(row: Row) -> bool:
 
 
 def _corners(row: Row, shape: tuple[int, int]) -> Corners:
-    x, y, width, height = map(float, row["bbox"])
+    x, y, width, height = _bbox(row)
     corners, fault = fit_box((x, y, round(x + width, 6), round(y + height, 6)), shape)
     if fault:
         raise BoxsegError(f"its box {fault}")
@@ -163,10 +169,10 @@ def _take_in_row(editor: Editor, record: ObjectRecord, written: Row, row: Row, c
         editor.set_class(record, class_name)
     fields: dict[str, Any] = {}
     corners = record.corners
-    if not np.allclose(row["bbox"], written["bbox"], rtol=0, atol=_UNMOVED):
+    if not np.allclose(_bbox(row), written["bbox"], rtol=0, atol=_UNMOVED):
         corners = _corners(row, shape)
         fields |= {"corners": corners, "bbox": None}
-    if bool(row.get("difficult")) != record.difficult:
+    if bool(int(row.get("difficult") or 0)) != record.difficult:
         fields["difficult"] = not record.difficult
     if row.get("score") not in (None, record.score):
         fields["score"] = float(row["score"])

@@ -190,6 +190,7 @@ def test_an_unknown_segment_that_is_given_a_class_becomes_an_object(voc, tmp_pat
         (lambda folder: change_json(folder, lambda d: d["categories"][0].update(name="cow")), "category cow"),
         (lambda folder: change_json(folder, lambda d: d["annotations"][0].update(segmentation=[])), "annotation 1"),
         (lambda folder: change_json(folder, lambda d: d["annotations"][0].update(image_id=99)), "image_id 99"),
+        (lambda folder: change_json(folder, lambda d: d["annotations"][0].update(bbox=[1, 2, None, 4])), "four num"),
         (lambda folder: change_json(folder, lambda d: d.pop("images")), "damaged"),
     ],
 )
