@@ -22,7 +22,7 @@ def _needs_migration(folder: Path, manifest: Manifest) -> bool:
 def _migration_lock(folder: Path) -> AbstractContextManager[object]:
     from filelock import FileLock
 
-    return FileLock(folder / f"{MARKER}.migration")
+    return FileLock(folder / f"{MARKER}.migration.lock")
 
 
 def open_for_writing(folder: Path, mending: bool = False) -> Views:
