@@ -101,7 +101,7 @@ class Command:
     """One command's options, read from its function.
 
     The parameters before the `*` are positional, except for `out`. A command with a recipe also takes each setting of
-    it as an option: its file names the recipe's dataclass as `RECIPE`, and has a function `resolve_recipe`.
+    it as an option: its file has the class path of the recipe's dataclass as `RECIPE`, and a function `resolve_recipe`.
     """
 
     def __init__(self, name: str) -> None:
@@ -111,7 +111,10 @@ class Command:
         self.introduction: str = self.function.__doc__.partition("\n\nArgs:")[0]
         self.prints_json = name in _PRINT_JSON
         self.descriptions = described_arguments(self.function.__doc__)
-        self.settings: list[Setting] = list(settings_of(self.module.RECIPE)) if "settings" in self.parameters else []
+        self.settings: list[Setting] = []
+        if "settings" in self.parameters:
+            module, _, recipe = self.module.RECIPE.rpartition(".")
+            self.settings = list(settings_of(getattr(import_module(module), recipe)))
         self.dicts = [name for name in self.parameters if name.endswith(_OPTIONS)]
         typed = {name: each for name, each in self.parameters.items() if is_textual(each.annotation)}
         self.positional = [name for name, each in typed.items() if each.kind is not each.KEYWORD_ONLY and name != "out"]

@@ -12,22 +12,17 @@ from boxseg.labelgen.checked import CheckedGenerator
 from boxseg.structures.digests import digest
 from boxseg.structures.masks import BoxMask
 from boxseg.structures.scene import Scene
-from boxseg.structures.windows import Mask
 
 
 def agree(first: BoxMask, second: BoxMask) -> BoxMask:
     """The better of the two stands for the whole object. Its quality falls as far as they disagree."""
     window = first.window.joined(second.window)  # a mask may reach beyond its box
-
-    def placed(mask: BoxMask, pixels: Mask) -> Mask:
-        return BoxMask(mask.window.within(window), pixels).full(window.shape)
-
-    one, other = placed(first, first.foreground), placed(second, second.foreground)
+    one, other = first.over(window), second.over(window)
     both = one & other
     overlap = np.count_nonzero(both) / (np.count_nonzero(one | other) or 1)
     better = max(first, second, key=lambda mask: mask.quality or 0)
     quality = float((better.quality or 0) * overlap**0.25)
-    return BoxMask(window, both, unsure=~both, quality=quality, guess=placed(better, better.whole))
+    return BoxMask(window, both, unsure=~both, quality=quality, guess=BoxMask(better.window, better.whole).over(window))
 
 
 class Consensus(Generator):

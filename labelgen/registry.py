@@ -10,7 +10,7 @@ from boxseg.labelgen.checked import CheckedGenerator
 from boxseg.labelgen.consensus import Consensus
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.registry import Registry, is_class_path
-from boxseg.structures.signatures import did_you_mean, parameters, takes, wrong_type
+from boxseg.structures.signatures import TRUTHS, did_you_mean, parameters, takes, wrong_type
 
 DEFAULT_METHOD = "box-sam"
 GENERATORS = Registry(
@@ -59,7 +59,7 @@ def unknown_method(method: str) -> BoxsegError:
 
 def _is_plain(options: Options) -> bool:
     """The option may still be text from the command line."""
-    return str(options.get("plain")).lower() in ("true", "1", "yes", "on")
+    return TRUTHS.get(str(options.get("plain")).lower(), False)
 
 
 def implied_method(options: Options) -> str:

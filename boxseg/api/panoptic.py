@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from boxseg.api.command import PathLike, command, generator_options
-from boxseg.structures.panoptic_recipe import PanopticRecipe
 
 if TYPE_CHECKING:
     from boxseg.datamodules.formats.reader import Reader
     from boxseg.engine.folder_job import Summary
     from boxseg.labelgen.registry import Method
+    from boxseg.structures.panoptic_recipe import PanopticRecipe
 
-RECIPE = PanopticRecipe
+RECIPE = "boxseg.structures.panoptic_recipe.PanopticRecipe"
 
 
 def resolve_recipe(config: PathLike, settings: Mapping[str, Any] | None, **named: Any) -> PanopticRecipe:

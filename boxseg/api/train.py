@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from boxseg.api.command import PathLike, command
 from boxseg.structures.errors import BoxsegError
-from boxseg.structures.recipe import Recipe
 
 if TYPE_CHECKING:
     from boxseg.datamodules.formats.reader import Reader
     from boxseg.engine.trained import Trained
     from boxseg.labelgen.base import Generator
+    from boxseg.structures.recipe import Recipe
 
-RECIPE = Recipe
+RECIPE = "boxseg.structures.recipe.Recipe"
 _SEEDS = 1 << 31
 
 

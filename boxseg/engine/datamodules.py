@@ -32,8 +32,7 @@ from boxseg.structures.digests import digest
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.examples import ClassNames, Transform
 from boxseg.structures.reading import Reading
-from boxseg.structures.recipe import GROUND_TRUTH
-from boxseg.structures.records import Dataset
+from boxseg.structures.records import GROUND_TRUTH, Dataset
 
 _LABELS_FOLDER = "boxseg_labels"
 _SAVED = {"batch_size", "image_size", "crop_size", "seed"}

@@ -11,7 +11,7 @@ from boxseg.engine.data import require_usable, seeded_choice
 from boxseg.engine.detections import Boxed, BoxSource, DataSource, load_boxed
 from boxseg.engine.folder_job import Summary, fill_folder
 from boxseg.engine.team import Team, join_team, on_devices
-from boxseg.engine.true_labels import GROUND_TRUTH, fill_with_true_masks
+from boxseg.engine.true_labels import fill_with_true_masks
 from boxseg.io.images import read_header
 from boxseg.labelgen.checked import CheckedGenerator
 from boxseg.labelgen.registry import Method, describe_generator, implied_method, is_method, members
@@ -19,7 +19,7 @@ from boxseg.store.label_writer import Provenance, done_images
 from boxseg.store.layout import begun_manifest
 from boxseg.store.results import Result
 from boxseg.structures.errors import BoxsegError, ImageError
-from boxseg.structures.records import Dataset
+from boxseg.structures.records import GROUND_TRUTH, Dataset
 from boxseg.structures.registry import is_class_path
 from boxseg.structures.scene import Scene
 from boxseg.structures.suffixes import SUFFIXES

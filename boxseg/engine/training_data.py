@@ -22,8 +22,8 @@ from boxseg.store.label_folder import LabelFolder
 from boxseg.store.objects import read_mask
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.examples import ExampleSettings, Transform
-from boxseg.structures.recipe import GROUND_TRUTH, Recipe
-from boxseg.structures.records import ClassMap, Dataset, Problem
+from boxseg.structures.recipe import Recipe
+from boxseg.structures.records import GROUND_TRUTH, ClassMap, Dataset, Problem
 from boxseg.structures.registry import is_class_path
 from boxseg.structures.rendering import Rendering, recorded_rendering
 

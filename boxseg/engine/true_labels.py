@@ -11,11 +11,9 @@ from boxseg.store.label_writer import Provenance
 from boxseg.store.results import Result
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.masks import BoxMask
-from boxseg.structures.records import Dataset, Sample
+from boxseg.structures.records import GROUND_TRUTH, Dataset, Sample
 from boxseg.structures.scene import Scene
 from boxseg.structures.windows import Window
-
-GROUND_TRUTH = "ground-truth"
 
 
 def fill_with_true_masks(dataset: Dataset, out: Path, team: Team) -> Summary:

@@ -105,9 +105,9 @@ class LabelFolder(FolderReader):
 
         Some methods mark a part of a mask as unsure. With `sure`, that part is left out, as it is in training.
         """
-        self._present(lambda database: self._keys(database, id)[0])
+        state = self._present(lambda database: self._keys(database, id)[0])
         with transaction(self._views.database) as database:
-            state, record = self._object(database, id)
+            record = self._record(database, state, id)
         mask = state.mask(record)
         return BoxMask(mask.window, mask.foreground if sure else mask.whole).full(state.shape)
 
@@ -233,8 +233,8 @@ class LabelFolder(FolderReader):
     @contextmanager
     def _edit(self, id: Id) -> Iterator[tuple[Editor, ObjectRecord]]:
         with self._writing() as database:
-            state, record = self._object(database, id)
-            yield Editor(database, state.image), record
+            state = ImageState(database.image(self._keys(database, id)[0]), self.classes)
+            yield Editor(database, state.image), self._record(database, state, id)
 
     def _keys(self, database: Database, id: Id) -> tuple[int, int]:
         if isinstance(id, bool) or not isinstance(id, Integral | str):
@@ -243,13 +243,13 @@ class LabelFolder(FolderReader):
             raise BoxsegError(f"{self.path}: has no object with the id {id!r}; `objects()` lists them")
         return keys
 
-    def _object(self, database: Database, id: Id) -> tuple[ImageState, ObjectRecord]:
-        image, key = self._keys(database, id)
-        state = ImageState(database.image(image), self.classes)
+    def _record(self, database: Database, state: ImageState, id: Id) -> ObjectRecord:
+        """The object with this id, in the `state` of its image."""
+        _, key = self._keys(database, id)
         record = next((record for record in (*state.objects, *state.outdated_deletions) if record.key == key), None)
         if not record or database.image_key(state.image.name) is None:
             raise BoxsegError(f"{self.path}: the object {id!r} was deleted, or its box is gone from the data set")
-        return state, record
+        return record
 
     def _class_name(self, name: str) -> str:
         if not isinstance(name, str) or (index := self.classes.index(name)) < 0:

@@ -98,14 +98,14 @@ class LabelWriter:
     def begin(self) -> None:
         """Refuse to mix results of different kinds, take in changed views, and mark the folder as incomplete."""
         if not (self.path / "manifest.json").exists():
-            write_manifest(self.path, self._manifest(self.dataset.classes, complete=False))
+            write_manifest(self.path, self._manifest(self.dataset.classes))
         self._require_same_job(read_manifest(self.path))
         views = open_for_writing(self.path, mending=True)
         with views.taken_in() as database:
             if not self._parts.path.exists():
                 database.forget_fingerprints()
             classes, before = self._classes(database), views.classes
-            manifest = self._manifest(classes, complete=False)
+            manifest = self._manifest(classes)
             write_manifest(self.path, views.manifest | {"complete": False})
             self._parts.gather_earlier()
             # Other tools would take these files for this job's result. They come back if it changes nothing.
@@ -288,7 +288,8 @@ class LabelWriter:
                 outdated[0],
             )
 
-    def _manifest(self, classes: ClassMap, complete: bool) -> Manifest:
+    def _manifest(self, classes: ClassMap) -> Manifest:
+        """That of the folder while the job runs."""
         dataset, kind = self.dataset, kind_of(self._recipe["method"], self._recipe["settings"])
         optional = {
             "boxes": self._boxes,
@@ -308,5 +309,5 @@ class LabelWriter:
             "ignore_index": classes.ignore_index,
             **self._recipe,
             **{key: value for key, value in optional.items() if value},
-            "complete": complete,
+            "complete": False,
         }

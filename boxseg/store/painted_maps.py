@@ -67,9 +67,7 @@ def _new_class(
     new = int(counts.argmax())
     if new == label or not 0 < new < classes or counts[new] < _REPAINTED * visible.sum():
         return None
-    is_swallowed = any(
-        other.label == new and other.before.window.joined(window) == other.before.window for other in drafts
-    )
+    is_swallowed = any(other.label == new and other.before.window.holds(window) for other in drafts)
     return None if is_swallowed else new
 
 
@@ -101,9 +99,7 @@ def _deal_out(patch: BoxMask, owners: list[_Draft]) -> bool:
 
 def _touches(patch: BoxMask, window: Window) -> bool:
     rim = Window(window.x0 - 1, window.y0 - 1, window.x1 + 1, window.y1 + 1)
-    return rim.meets(patch.window) and bool(
-        patch.foreground[rim.overlap(patch.window).within(patch.window).slices].any()
-    )
+    return rim.meets(patch.window) and bool(patch.over(rim.overlap(patch.window)).any())
 
 
 def _distances(mask: BoxMask, window: Window) -> np.ndarray:

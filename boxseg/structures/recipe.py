@@ -10,8 +10,6 @@ from typing import Any, Literal
 from boxseg.structures.errors import BoxsegError
 from boxseg.structures.sizes import scaled, shrunk
 
-GROUND_TRUTH = "ground-truth"
-"""As `labels`: train on the data set's own masks."""
 CUSTOM = "custom"
 """The architecture that a model file records for the user's own network, whose code it never names."""
 

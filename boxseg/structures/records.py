@@ -18,6 +18,9 @@ from boxseg.structures.errors import BoxsegError, ImageError
 from boxseg.structures.reading import Reading
 from boxseg.structures.rendering import Rendering
 
+GROUND_TRUTH = "ground-truth"
+"""In place of a labelling method: the data set's own masks."""
+
 Id = int | str
 Corners = tuple[float, float, float, float]
 Boxes = NDArray[np.float64]

@@ -21,7 +21,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from boxseg.structures.errors import BoxsegError
 
-_TRUTHS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
+TRUTHS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
 _LISTS = (list, tuple, collections.abc.Sequence, collections.abc.Iterable, collections.abc.Collection)
 _MAPS = (dict, collections.abc.Mapping)
 _PATHS = (os.PathLike, Path)
@@ -202,8 +202,8 @@ def from_text(text: str, kind: Any) -> Any:
                 with suppress(ValueError):
                     return from_text(text, member)
         return fitted(text, kind)
-    if kind is bool and text.lower() in _TRUTHS:
-        return _TRUTHS[text.lower()]
+    if kind is bool and text.lower() in TRUTHS:
+        return TRUTHS[text.lower()]
     if kind is int:
         return int(text)
     if kind is float:
